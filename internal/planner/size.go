@@ -86,7 +86,7 @@ func refuseDownTo(most int, pending []*demand, weigh func(*demand) int, limit st
 		refused := *d.Class
 		refused.Refused = "with its pods the plan passes the limit of " + limit
 		d.Class, total = &refused, total-weights[d]
-		first = cmp.Or(first, fmt.Sprintf("%s %s/%s: %s", d.Workload.Kind, d.Workload.Namespace, d.Workload.Name, refused.Refused))
+		first = cmp.Or(first, d.Workload.String()+": "+refused.Refused)
 	}
 	return first
 }

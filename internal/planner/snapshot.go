@@ -131,6 +131,9 @@ type Workload struct {
 	Kind, Namespace, Name string
 }
 
+// String returns the name as every message gives it: "Deployment shop/web".
+func (w Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
+
 // Class is a set of pods that the scheduler cannot tell apart.
 type Class struct {
 	Workload Workload

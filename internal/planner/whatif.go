@@ -1,9 +1,6 @@
 package planner
 
-import (
-	"fmt"
-	"slices"
-)
+import "slices"
 
 // verdict is what came of asking to remove some nodes.
 type verdict struct {
@@ -49,7 +46,7 @@ func (r *retirer) whatIf(nodes []*bin, place func(displaced []*demand)) verdict 
 	place(displaced)
 	if at := slices.IndexFunc(displaced, func(d *demand) bool { return d.left > 0 }); at >= 0 {
 		d := displaced[at]
-		text := fmt.Sprintf("%s %s/%s has nowhere else to run: %s", d.Workload.Kind, d.Workload.Namespace, d.Workload.Name, r.reason(d))
+		text := d.Workload.String() + " has nowhere else to run: " + r.reason(d)
 		v.stranded, v.objection = true, func() string { return text }
 		return v
 	}

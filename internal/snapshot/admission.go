@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/joiner-autoscaler/joiner/internal/policy"
 )
@@ -91,16 +92,8 @@ func (a admission) admit(pod *corev1.Pod) *corev1.Pod {
 		spec.Overhead = runtime.Overhead.PodFixed
 	}
 	if runtime != nil && runtime.Scheduling != nil {
-		spec.NodeSelector = merged(runtime.Scheduling.NodeSelector, spec.NodeSelector)
+		spec.NodeSelector = labels.Merge(runtime.Scheduling.NodeSelector, spec.NodeSelector)
 		spec.Tolerations = slices.Concat(spec.Tolerations, runtime.Scheduling.Tolerations)
 	}
 	return &admitted
-}
-
-// merged returns a new map in which the second's labels win.
-func merged(under, over map[string]string) map[string]string {
-	labels := make(map[string]string, len(under)+len(over))
-	maps.Copy(labels, under)
-	maps.Copy(labels, over)
-	return labels
 }

@@ -10,6 +10,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -72,7 +73,7 @@ func (b *builder) warnOfGaps(sightings []sighting, existing map[planner.Workload
 	}
 	for owner := range existing {
 		if owner.Kind == kindDaemonSet && !slices.ContainsFunc(b.DaemonSets, func(set *appsv1.DaemonSet) bool { return workload(kindDaemonSet, set) == owner }) {
-			b.warn("DaemonSet %s/%s has pods but is not in the input, so new nodes keep no room for it", owner.Namespace, owner.Name)
+			b.warn("%s has pods but is not in the input, so new nodes keep no room for it", owner)
 		}
 	}
 }
@@ -117,7 +118,7 @@ func (f foresight) nextPod(object metav1.Object, template *corev1.PodTemplateSpe
 		if sample := newest(pods, func(pod *corev1.Pod) bool { return pod.Labels[key] != "" }); sample != nil {
 			value = sample.Labels[key]
 		}
-		pod.Labels = merged(pod.Labels, map[string]string{key: value})
+		pod.Labels = labels.Merge(pod.Labels, map[string]string{key: value})
 	}
 	return pod
 }
@@ -197,7 +198,7 @@ func (f foresight) addOrdinals(set *appsv1.StatefulSet, claims map[types.Namespa
 	for _, ordinal := range slices.Sorted(maps.Keys(named))[:min(len(named), missing)] {
 		index := strconv.Itoa(ordinal)
 		pod := f.withClaims(*next, set, set.Name+"-"+index)
-		pod.Labels = merged(pod.Labels, map[string]string{appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: index})
+		pod.Labels = labels.Merge(pod.Labels, map[string]string{appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: index})
 		f.addFuture(owner, movable, pod, 1)
 	}
 	if missing > len(named) {
