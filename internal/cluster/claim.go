@@ -24,7 +24,10 @@ const (
 	// maxRequirements is the most that the NodeClaim schema allows.
 	maxRequirements = 100
 	// A claim's name is also a taint's value, which has at most 63 characters.
-	maxNameLength, suffixLength = 63, 5
+	maxNameLength = 63
+	// Pods and moves name a claim before it exists, so the name must be free without asking.
+	// With the API server's five characters, one batch of a thousand in thirty would repeat one.
+	suffixLength = 10
 )
 
 // Claim returns the NodeClaim that buys a launch of a plan made from this view.

@@ -60,11 +60,22 @@ func TestTheProvidersLabelsAreLeftToIt(t *testing.T) {
 }
 
 func TestAClaimsNameCanBeATaintsValue(t *testing.T) {
-	for _, pool := range []string{"a", strings.Repeat("a", 63), strings.Repeat("a", 56) + ".suffix"} {
+	for _, pool := range []string{"a", strings.Repeat("a", 63), strings.Repeat("a", maxNameLength-suffixLength-2) + ".suffix"} {
 		name := NewClaim(newPool(pool), snapshot.Supply{}).Name
 		if faults := append(validation.IsDNS1123Subdomain(name), validation.IsValidLabelValue(name)...); len(faults) > 0 {
 			t.Errorf("name %q: %v", name, faults)
 		}
+	}
+}
+
+func TestClaimsNeverShareAName(t *testing.T) {
+	pool, names := newPool("general"), map[string]bool{}
+	for range 20_000 {
+		name := NewClaim(pool, snapshot.Supply{}).Name
+		if names[name] {
+			t.Fatalf("%s came twice in %d claims", name, len(names))
+		}
+		names[name] = true
 	}
 }
 
