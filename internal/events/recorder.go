@@ -26,8 +26,9 @@ const (
 // Recorder drops an event that it has published lately. It is safe for concurrent use.
 type Recorder struct {
 	sink record.EventRecorder
-	// nominations caps the one event that every pod of a batch draws at once.
-	nominations flowcontrol.PassiveRateLimiter
+	// paces cap the events that every pod of a batch draws at once. The sink queues a thousand and
+	// silently drops the rest, whereas one that is held back here is published when it is next offered.
+	paces map[string]flowcontrol.PassiveRateLimiter
 
 	mu     sync.Mutex
 	recent *cache.Expiring
@@ -41,9 +42,12 @@ type identity struct {
 // NewRecorder returns a Recorder that publishes to sink.
 func NewRecorder(sink record.EventRecorder, clk clock.Clock) *Recorder {
 	return &Recorder{
-		sink:        sink,
-		nominations: flowcontrol.NewTokenBucketPassiveRateLimiterWithClock(5, 10, clk),
-		recent:      cache.NewExpiringWithClock(clk),
+		sink: sink,
+		paces: map[string]flowcontrol.PassiveRateLimiter{
+			Nominated:        flowcontrol.NewTokenBucketPassiveRateLimiterWithClock(5, 10, clk),
+			FailedScheduling: flowcontrol.NewTokenBucketPassiveRateLimiterWithClock(50, 500, clk),
+		},
+		recent: cache.NewExpiringWithClock(clk),
 	}
 }
 
@@ -71,7 +75,10 @@ func (r *Recorder) publish(object client.Object, kind, reason, message string) {
 func (r *Recorder) admit(event identity) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, seen := r.recent.Get(event); seen || event.reason == Nominated && !r.nominations.TryAccept() {
+	if _, seen := r.recent.Get(event); seen {
+		return false
+	}
+	if pace := r.paces[event.reason]; pace != nil && !pace.TryAccept() {
 		return false
 	}
 	r.recent.Set(event, struct{}{}, quietTime(event.reason))

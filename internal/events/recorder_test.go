@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/record"
 	clocktest "k8s.io/utils/clock/testing"
 )
@@ -54,5 +55,26 @@ func TestNominationsHeldBackByTheRateComeLater(t *testing.T) {
 			t.Fatalf("published %d events, want %d", got, want)
 		}
 		clock.Step(time.Second)
+	}
+}
+
+func TestEachPodOfAFloodIsToldWhyItWaits(t *testing.T) {
+	const pods, queue = 10_000, 1_000
+	sink, clock := record.NewFakeRecorder(pods), clocktest.NewFakeClock(time.Now())
+	recorder, told := NewRecorder(sink, clock), sets.New[string]()
+	for range 20 {
+		for i := range pods {
+			recorder.Warning(pod(strconv.Itoa(i)), FailedScheduling, strconv.Itoa(i))
+		}
+		// The real sink keeps only what its queue has room for.
+		for i := range len(sink.Events) {
+			if event := <-sink.Events; i < queue {
+				told.Insert(event)
+			}
+		}
+		clock.Step(10 * time.Second)
+	}
+	if told.Len() != pods {
+		t.Errorf("%d of %d pods were told", told.Len(), pods)
 	}
 }
