@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -107,24 +106,11 @@ func TestLoadBurst(t *testing.T) {
 	})
 }
 
-// TestLoadCluster measures a settled cluster of 1,000 nodes and 30,000 pods. JOINER_LOAD_OTHERS may name a
-// file or a pipe with the paths of other builds, one to a line, which are then measured on the same cluster.
+// TestLoadCluster measures a settled cluster of 1,000 nodes and 30,000 pods.
 func TestLoadCluster(t *testing.T) {
 	atEachSize(t, func(t *testing.T, percent int) {
 		w := newAPIWorld(t)
-		pods := w.buildCluster(10 * percent)
-		w.measureCluster(pods)
-		if path := os.Getenv("JOINER_LOAD_OTHERS"); path != "" {
-			others, err := os.Open(path)
-			w.must(err)
-			defer others.Close()
-			defer os.Setenv(binaryVariable, joinerBinary()) //nolint:usetesting // The sizes run one at a time.
-			for lines := bufio.NewScanner(others); lines.Scan(); {
-				w.figure("program", "%s", lines.Text())
-				w.must(os.Setenv(binaryVariable, lines.Text())) //nolint:usetesting // A parallel test may not call t.Setenv.
-				w.measureCluster(pods)
-			}
-		}
+		w.measureCluster(w.buildCluster(10 * percent))
 	})
 }
 
@@ -152,14 +138,15 @@ func (w *world) buildCluster(count int) []*corev1.Pod {
 }
 
 func (w *world) measureCluster(pods []*corev1.Pod) {
-	const window = 30 * time.Second
+	// The idle window spans several rounds of the periodic loops, whose cost comes in lumps.
+	const idleWindow, trickleWindow = 2 * time.Minute, 30 * time.Second
 	m := w.startMetered("--adoption-grace=0s")
 	defer m.stop()
 	w.figure("CPU to start", "%.1f s", m.cpu())
 	settled := m.awaitSilence(40 * time.Second)
 	w.figure("writes after the start", "%d %v", settled.total(), settled)
 
-	cpu, wall := m.cpuDuring(func() { time.Sleep(window) })
+	cpu, wall := m.cpuDuring(func() { time.Sleep(idleWindow) })
 	steady, _ := m.memory()
 	var idle tally
 	scrape, _ := m.cpuDuring(func() { idle = m.writes() })
@@ -169,13 +156,16 @@ func (w *world) measureCluster(pods []*corev1.Pod) {
 	w.figure("CPU for a scrape of the metrics", "%.2f s", scrape)
 
 	replaced := 0
-	cpu, wall = m.cpuDuring(func() { replaced = w.trickle(pods, window) })
+	cpu, wall = m.cpuDuring(func() { replaced = w.trickle(pods, trickleWindow) })
 	writes := m.writes().since(idle)
 	_, peak := m.memory()
 	w.figure("trickle: CPU", "%.0f millicores, for %d pods replaced in %.0f s", 1000*cpu/wall, replaced, wall)
 	w.figure("trickle: writes", "%d %v", writes.total(), writes)
 	w.figure("peak memory", "%.0f MB", peak)
 	w.reportBusyness()
+	if written := idle.since(settled); len(written) > 0 {
+		w.t.Errorf("nothing changed, and yet the controller wrote %v", written)
+	}
 	if moves := m.logged("began move"); len(moves) > 0 {
 		w.t.Fatalf("the cluster was not settled: %s", moves[0])
 	}
