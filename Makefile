@@ -32,8 +32,9 @@ test: $(TEST_TOOLS)
 	$(TEST_ENV) go test -timeout 45m $(TESTFLAGS) ./...
 
 # The tests that need no control plane, under the race detector, which needs a C compiler.
+# By default it would sleep a second at each exit, and the command scripts start hundreds of processes.
 race: $(TEST_TOOLS)
-	$(TEST_ENV) CGO_ENABLED=1 go test -race -short -timeout 30m $(TESTFLAGS) ./...
+	$(TEST_ENV) GORACE=atexit_sleep_ms=0 CGO_ENABLED=1 go test -race -short -timeout 30m $(TESTFLAGS) ./...
 
 # Kills the leader 200 times amid other faults; see docs/faults.md. SEED=N repeats one cluster's script.
 soak: $(TEST_TOOLS)
