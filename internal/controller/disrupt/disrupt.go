@@ -21,14 +21,16 @@ import (
 )
 
 const (
-	// PlanPeriod is how often moves are looked for.
-	PlanPeriod = 5 * time.Second
+	// planPeriod is how often moves are looked for.
+	planPeriod = 5 * time.Second
 	stepPeriod = 100 * time.Millisecond
 	// idleShare is how much longer than a plan took the next one waits. Provisioning
 	// shares no lock with this loop, and this way it has most of the CPU too.
 	idleShare = 4
-	// A large cluster in which there is nothing to move is left alone for longer, up to longestLull.
-	lullShare, longestLull = 25, 30 * time.Second
+	// lullShare takes its place in a cluster in which there is nothing to move.
+	lullShare = 25
+	// longestPause bounds every wait, since a pass may have been slow only for waiting on others.
+	longestPause = 30 * time.Second
 )
 
 // Setup adds the loops.
@@ -77,7 +79,7 @@ func (l *loop) pass(ctx context.Context) error {
 	case err != nil:
 		return err
 	case l.mover.Busy():
-		l.nextStep = l.Clock.Now().Add(took)
+		l.nextStep = l.Clock.Now().Add(min(took, longestPause))
 	default:
 		l.nextStep = l.nextPlan
 	}
@@ -85,7 +87,7 @@ func (l *loop) pass(ctx context.Context) error {
 }
 
 func (l *loop) plan(ctx context.Context) error {
-	l.nextPlan, l.nextStep = l.Clock.Now().Add(PlanPeriod), time.Time{}
+	l.nextPlan, l.nextStep = l.Clock.Now().Add(planPeriod), time.Time{}
 	world, err := l.observe(ctx)
 	if err != nil {
 		return err
@@ -106,11 +108,12 @@ func (l *loop) plan(ctx context.Context) error {
 
 // pause returns how long to wait after a plan that took so long.
 func (m *Mover) pause(took time.Duration) time.Duration {
-	wait := max(min(PlanPeriod, max(m.settings.ConsolidationDelay, time.Second)), idleShare*took)
+	wait := lullShare * took
 	if m.Busy() || len(m.proposals.since) > 0 || !m.reportedAll {
-		return wait
+		wait = idleShare * took
 	}
-	return max(wait, min(lullShare*took, longestLull))
+	shortest := min(planPeriod, max(m.settings.ConsolidationDelay, time.Second))
+	return min(max(wait, shortest), longestPause)
 }
 
 func (l *loop) observe(ctx context.Context) (World, error) {

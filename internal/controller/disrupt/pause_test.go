@@ -10,10 +10,11 @@ func TestThePauseBetweenPlans(t *testing.T) {
 		took, want time.Duration
 		proposing  bool
 	}{
-		"a small cluster":                   {took: 10 * time.Millisecond, want: PlanPeriod},
+		"a plan that was held up":           {took: 23 * time.Second, proposing: true, want: longestPause},
+		"a small cluster":                   {took: 10 * time.Millisecond, want: planPeriod},
 		"a large one with nothing to move":  {took: 400 * time.Millisecond, want: 10 * time.Second},
-		"a large one with moves to confirm": {took: 400 * time.Millisecond, proposing: true, want: PlanPeriod},
-		"a lull has an end":                 {took: 3 * time.Second, want: longestLull},
+		"a large one with moves to confirm": {took: 400 * time.Millisecond, proposing: true, want: planPeriod},
+		"a lull has an end":                 {took: 3 * time.Second, want: longestPause},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
