@@ -92,10 +92,7 @@ func (e *ending) reopen(ctx context.Context) error {
 			continue
 		}
 		before := node.DeepCopy()
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return move.IsOwnTaint(t) || t.Key == karpv1.TaintKeyDisrupted })
-		if policy.HasTaint(before, karpv1.TaintKeyDisrupted) && node.Labels[corev1.LabelNodeExcludeBalancers] == karpv1.ExcludeFromLoadBalancersValue {
-			delete(node.Labels, corev1.LabelNodeExcludeBalancers)
-		}
+		move.Reopen(node)
 		err = errors.Join(err, e.PatchChanges(ctx, node, before))
 	}
 	return err

@@ -69,8 +69,9 @@ func forcedAt(pod *corev1.Pod, deadline time.Time) (time.Time, bool) {
 		return time.Time{}, false
 	}
 	if pod.DeletionTimestamp != nil {
+		// The API server counts a shorter grace period from the first deletion, so to set one any sooner would take time from the pod.
 		overruns := pod.DeletionTimestamp.After(deadline.Add(time.Second)) && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 1
-		return time.Time{}, overruns
+		return deadline.Add(-time.Second), overruns
 	}
 	const longest = 1 << 32 // seconds; keeps the duration from overflowing
 	grace := min(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds), longest)

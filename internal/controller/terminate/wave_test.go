@@ -51,7 +51,9 @@ func TestNextStep(t *testing.T) {
 		"some are not waited for":        {pods: "tolerant finished stuck"},
 		"a far deadline forces nothing":  {pods: "protected", deadline: time.Minute, remaining: 1, next: 30 * time.Second},
 		"a near one overrules all":       {pods: "protected critical", deadline: 25 * time.Second, delete: "protected critical", remaining: 2, grace: 25},
-		"a long grace is cut":            {pods: "slow lingering ending", deadline: time.Minute, delete: "slow lingering", remaining: 3, grace: 60},
+		"a long grace is cut":            {pods: "slow ending", deadline: time.Minute, delete: "slow", remaining: 2, grace: 60},
+		"one that has begun runs on":     {pods: "lingering", deadline: time.Minute, remaining: 1, next: 59 * time.Second},
+		"until the last second":          {pods: "lingering", deadline: time.Second, delete: "lingering", remaining: 1, grace: 1},
 		"past it, pods get a second":     {pods: "plain forced", deadline: -time.Hour, delete: "plain", remaining: 2, grace: 1},
 	}
 	names := func(pods []*corev1.Pod) string {
