@@ -15,6 +15,9 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/policy/move"
 )
 
+// ReasonLaunching is on the Launched condition of a claim whose machine is being made, and has no provider ID yet.
+const ReasonLaunching = "Launching"
+
 // Tolerates reports whether one of the tolerations covers the taint.
 func Tolerates(tolerations []corev1.Toleration, taint corev1.Taint) bool {
 	return schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), tolerations, &taint, true)

@@ -100,10 +100,9 @@ func (r *reconciler) replaceable(ctx context.Context, seen *observation, wanted 
 // candidates returns the outdated claims that have no canary, by launcher. The pool's own come first. Its teams'
 // follow in a new order each time, so that one whose limits or consent refuse a canary holds up no other.
 func (o *observation) candidates() [][]*karpv1.NodeClaim {
-	byLauncher := map[string][]*karpv1.NodeClaim{}
+	byLauncher, replaced := map[string][]*karpv1.NodeClaim{}, o.replaced()
 	for i, n := range o.Nodes {
-		if claim := o.claims[i]; n.Outdated && n.Initialized && !policy.IsLeaving(nil, claim) &&
-			!slices.ContainsFunc(o.Nodes, func(other rollout.Node) bool { return other.StandsInFor == n.Name }) {
+		if claim := o.claims[i]; n.Outdated && n.Initialized && !policy.IsLeaving(nil, claim) && !slices.Contains(replaced, n.Name) {
 			byLauncher[team.Launcher(claim)] = append(byLauncher[team.Launcher(claim)], claim)
 		}
 	}
@@ -116,6 +115,16 @@ func (o *observation) candidates() [][]*karpv1.NodeClaim {
 	return groups
 }
 
+// replaced names the claims that canaries stand in for.
+func (o *observation) replaced() (names []string) {
+	for _, n := range o.Nodes {
+		if n.StandsInFor != "" {
+			names = append(names, n.StandsInFor)
+		}
+	}
+	return names
+}
+
 // launch creates so many canaries, from one launcher after another. Each is an extra node until the revision is good: no pod is moved for it.
 func (r *reconciler) launch(ctx context.Context, seen *observation, old [][]*karpv1.NodeClaim, wanted int) error {
 	if len(old) == 0 {
@@ -126,12 +135,7 @@ func (r *reconciler) launch(ctx context.Context, seen *observation, old [][]*kar
 		r.Events.Warning(seen.pool, "CanaryBlocked", "No canary can be launched: "+supply.Problem)
 		return nil
 	}
-	var replaced []string
-	for _, n := range seen.Nodes {
-		if n.StandsInFor != "" {
-			replaced = append(replaced, n.StandsInFor)
-		}
-	}
+	replaced := seen.replaced()
 	var refusal error
 	for _, group := range old {
 		order := cluster.Order{Reason: "canary", Replaces: slices.Clip(replaced)}

@@ -8,6 +8,7 @@ import (
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/policy"
 )
 
 const defaultBakeTime = 5 * time.Minute
@@ -21,10 +22,10 @@ type Settings struct {
 }
 
 // SettingsOf reads a policy, which may be nil. By default a canary has as long to join as any machine.
-func SettingsOf(policy *joinerv1.NodePoolPolicy, registrationTimeout time.Duration) Settings {
+func SettingsOf(poolPolicy *joinerv1.NodePoolPolicy, registrationTimeout time.Duration) Settings {
 	var given joinerv1.RolloutPolicy
-	if policy != nil {
-		given = policy.Spec.Rollout
+	if poolPolicy != nil {
+		given = poolPolicy.Spec.Rollout
 	}
 	s := Settings{Pin: given.Revision, CanaryNodes: int(cmp.Or(given.CanaryNodes, 1)), BakeTime: defaultBakeTime, JoinTimeout: registrationTimeout}
 	if length, set := given.BakeTime.Value(); set {
@@ -86,6 +87,8 @@ type Node struct {
 	Outdated, Unjudged bool
 	// Suspect says that it is one of the Suspects.
 	Suspect bool
+	// Provisional says that it is Unlaunched only for want of a provider ID: the provider is making its machine.
+	Provisional bool
 
 	// The rest is known only of the nodes that Standing.Examines.
 
@@ -116,7 +119,7 @@ func Describe(claim *karpv1.NodeClaim) Node {
 	case claim.Status.ProviderID != "":
 		n.Stage = Launched
 	case launched != nil:
-		n.Refused = launched.Reason == joinerv1.ReasonCanaryLaunchFailed
+		n.Refused, n.Provisional = launched.Reason == joinerv1.ReasonCanaryLaunchFailed, launched.Reason == policy.ReasonLaunching
 	}
 	return n
 }

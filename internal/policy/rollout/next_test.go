@@ -13,6 +13,7 @@ import (
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/policy"
 )
 
 // pool plays a cluster, whose revisions have their image for a digest.
@@ -179,6 +180,29 @@ func TestRollouts(t *testing.T) {
 				p.launch(p.last.Discard[0]+"er", 2, Launched).Lost = true
 			}
 			p.after(minute, "Failed on 1 launching 1")
+		},
+		"canaries that are all reclaimed together do not fail it": func(p *pool) {
+			p.Settings.CanaryNodes = 3
+			p.launch("old-3", 1, Up)
+			trying(p, Launched).Lost = true
+			p.launch("second", 2, Launched).Lost = true
+			p.launch("third", 2, Launched).Lost = true
+			p.after(minute, "Canary on 1 launching 1")
+			p.remove(p.last.Discard...)
+			p.launch("fourth", 2, Launched).Lost = true
+			p.launch("fifth", 2, Launched).Lost = true
+			p.after(minute, "Failed on 1 launching 1")
+		},
+		"a machine that never gets its provider ID fails it": func(p *pool) {
+			trying(p, Unlaunched)
+			claim := claimOf(2)
+			claim.Name, claim.CreationTimestamp = "new", metav1.NewTime(p.Now)
+			claim.EditConditions(p.Now).SetUnknown(karpv1.ConditionLaunched, policy.ReasonLaunching, "no provider ID yet")
+			*p.set("new", Unlaunched) = Describe(claim)
+			p.after(15*minute-second, "Canary on 1 launching 1")
+			p.after(second, "Failed on 1 launching 1")
+			p.expect("discarded", p.last.Discard, []string{"new"})
+			p.expect("endings", p.endings(), []string{"1>2 RolledBack CanaryNeverJoined"})
 		},
 		"a lost canary counts once, however long its claim takes to delete": func(p *pool) {
 			trying(p, Launched).Lost = true

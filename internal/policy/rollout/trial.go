@@ -14,7 +14,8 @@ import (
 const (
 	// relapseTime is how long a canary that was healthy may not be. It sees it through the update of a DaemonSet.
 	relapseTime = time.Minute
-	// mostLost tells bad luck from an image whose machines end as they boot.
+	// mostLost tells bad luck from an image whose machines end as they boot. Canaries that
+	// boot side by side share their luck, so each one after the first adds one to it.
 	mostLost = 3
 	// catchUpTime is for a canary that booted while no controller was there to register it.
 	catchUpTime = 5 * time.Minute
@@ -128,7 +129,7 @@ func (s *stepper) isLostCanary(n *Node) bool {
 
 // verdict returns why the target has failed, if it has. A canary that has no machine yet proves nothing, unless it was refused one.
 func (s *stepper) verdict(canaries []*Node) (reason, message string) {
-	if s.Status.LostCanaries >= mostLost {
+	if int(s.Status.LostCanaries) >= mostLost+s.canariesNeeded()-1 {
 		return joinerv1.ReasonCanaryNeverJoined, fmt.Sprintf("the machines of %d canaries ended before they were Ready", s.Status.LostCanaries)
 	}
 	timeout := s.Settings.JoinTimeout
@@ -141,7 +142,10 @@ func (s *stepper) verdict(canaries []*Node) (reason, message string) {
 			if patience := min(relapseTime, timeout); s.Now.Sub(c.Since.Time) >= patience {
 				return joinerv1.ReasonCanaryUnhealthy, fmt.Sprintf("its canary %s has not been healthy for %s: %s", n.Name, patience, c.Problem)
 			}
-		case s.Now.Sub(n.Started) < timeout, n.Stage == Unlaunched, s.Now.Sub(s.WatchedSince) < min(timeout, catchUpTime):
+		case s.Now.Sub(n.Started) < timeout, s.Now.Sub(s.WatchedSince) < min(timeout, catchUpTime):
+		case n.Provisional:
+			return joinerv1.ReasonCanaryNeverJoined, fmt.Sprintf("its canary %s did not join within %s: %s", n.Name, timeout, c.Problem)
+		case n.Stage == Unlaunched:
 		case n.Stage == Launched:
 			return joinerv1.ReasonCanaryNeverJoined, fmt.Sprintf("its canary %s did not join within %s; check its image, user data, network and permissions", n.Name, timeout)
 		default:
