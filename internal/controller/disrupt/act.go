@@ -32,6 +32,8 @@ func (l *loop) carryOut(ctx context.Context, orders Orders) error {
 	)
 	for _, beginning := range orders.Begin {
 		if err := l.begin(ctx, beginning); err != nil {
+			// A move whose record reached no claim is never seen again, so nothing else would tell of it.
+			log.FromContext(ctx).Info("could not begin move", "move", beginning.ID, "nodes", beginning.Nodes, "cause", err.Error())
 			l.mover.Failed(beginning.ID, err)
 		}
 	}

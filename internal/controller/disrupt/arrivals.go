@@ -19,7 +19,7 @@ const (
 	// strandedAfter is how long a successor may be unschedulable, once the evicted pod has stopped taking
 	// up room, before its move is stopped. Whatever the reason, none may be without a node for lostAfter.
 	strandedAfter, lostAfter = 15 * time.Second, 2 * time.Minute
-	// watchTime is how long a departure is remembered.
+	// watchTime is how long a departure or a refusal is remembered.
 	watchTime = 5 * time.Minute
 	// retryTime is how long after a refused eviction it is asked for again.
 	retryTime = 2 * time.Second
@@ -29,7 +29,8 @@ const (
 type traffic struct {
 	arrivals []arrival
 	// departed are pods that were sent, whether or not the cache shows it yet; refused are those that could not be.
-	departed, refused map[types.UID]time.Time
+	departed map[types.UID]time.Time
+	refused  map[types.UID]refusal
 	// stranded holds, by owner, a successor that stopped a move. While it has no node, its siblings would fare no better.
 	stranded map[types.UID]types.UID
 	// open is the machine that the last round was steered to, at the time steered.
@@ -37,6 +38,12 @@ type traffic struct {
 	steered time.Time
 	// passedOver are the moves that had pods ready for the last round, and had to let others go first.
 	passedOver []*flightMemory
+}
+
+// refusal is the last eviction of a pod that failed.
+type refusal struct {
+	at  time.Time
+	why string
 }
 
 // arrival is the wait for an evicted pod's successor, which is known only by its owner.
@@ -62,8 +69,9 @@ func (m *Mover) Departed(d Departure, err error) {
 		why := fmt.Sprintf("pod %s/%s could not be given a successor, for which surge needs permission to patch pods: %v", d.Pod.Namespace, d.Pod.Name, err)
 		m.fail(d.arrival.move, &failure{why: why, machineRest: stallTime})
 	case err != nil:
-		t.refused[d.Pod.UID] = d.arrival.at
+		t.refused[d.Pod.UID] = refusal{d.arrival.at, err.Error()}
 	default:
+		delete(t.refused, d.Pod.UID)
 		if d.Detached == nil {
 			t.departed[d.Pod.UID] = d.arrival.at
 		}
@@ -109,11 +117,21 @@ func (t *traffic) problem(m *machine) string {
 	return ""
 }
 
+// refusalOn says why one of a machine's pods could not be evicted, or is empty.
+func (t *traffic) refusalOn(m *machine) string {
+	for _, pod := range m.pods {
+		if why := t.refused[pod.UID].why; why != "" {
+			return why
+		}
+	}
+	return ""
+}
+
 // watchArrivals forgets the pods that have landed, and stops the moves whose pods cannot.
 func (m *Mover) watchArrivals(s *scene) {
 	t := &m.traffic
 	maps.DeleteFunc(t.departed, func(_ types.UID, at time.Time) bool { return s.Now.Sub(at) > watchTime })
-	maps.DeleteFunc(t.refused, func(_ types.UID, at time.Time) bool { return s.Now.Sub(at) >= retryTime })
+	maps.DeleteFunc(t.refused, func(_ types.UID, r refusal) bool { return s.Now.Sub(r.at) > watchTime })
 	maps.DeleteFunc(t.stranded, func(owner, uid types.UID) bool {
 		return !slices.ContainsFunc(s.ownedBy()[owner], func(pod *corev1.Pod) bool { return pod.UID == uid && policy.WantsNode(pod) })
 	})

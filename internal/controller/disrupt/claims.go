@@ -16,8 +16,8 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/policy"
 )
 
-// AdoptedAnnotation says when Joiner first saw a claim that it did not create.
-const AdoptedAnnotation = joinerv1.Group + "/adopted-at"
+// adoptedAnnotation says when Joiner first saw a claim that it did not create.
+const adoptedAnnotation = joinerv1.Group + "/adopted-at"
 
 func isAdopted(claim *karpv1.NodeClaim) bool {
 	_, ours := claim.Annotations[joinerv1.ClassFingerprintAnnotation]
@@ -25,7 +25,7 @@ func isAdopted(claim *karpv1.NodeClaim) bool {
 }
 
 func (m *Mover) isNewlyAdopted(claim *karpv1.NodeClaim, now time.Time) bool {
-	since, err := time.Parse(time.RFC3339, claim.Annotations[AdoptedAnnotation])
+	since, err := time.Parse(time.RFC3339, claim.Annotations[adoptedAnnotation])
 	if err != nil {
 		since = now
 	}
@@ -43,8 +43,8 @@ func (r claimReconciler) Reconcile(ctx context.Context, claim *karpv1.NodeClaim)
 		return reconcile.Result{}, nil
 	}
 	now, before := r.Clock.Now(), claim.DeepCopy()
-	if _, err := time.Parse(time.RFC3339, claim.Annotations[AdoptedAnnotation]); err != nil && isAdopted(claim) {
-		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, AdoptedAnnotation, now.UTC().Format(time.RFC3339))
+	if _, err := time.Parse(time.RFC3339, claim.Annotations[adoptedAnnotation]); err != nil && isAdopted(claim) {
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, adoptedAnnotation, now.UTC().Format(time.RFC3339))
 		return cluster.Outcome(0, client.IgnoreNotFound(r.PatchChanges(ctx, claim, before)))
 	}
 	var pool karpv1.NodePool

@@ -64,7 +64,7 @@ func NewMover(settings Settings) *Mover {
 	return &Mover{
 		settings: settings,
 		flights:  map[string]*flightMemory{},
-		traffic:  traffic{departed: map[types.UID]time.Time{}, refused: map[types.UID]time.Time{}, stranded: map[types.UID]types.UID{}},
+		traffic:  traffic{departed: map[types.UID]time.Time{}, refused: map[types.UID]refusal{}, stranded: map[types.UID]types.UID{}},
 		rests:    rests{machines: map[string]rest{}, pools: map[string]rest{}, versions: map[string]string{}},
 	}
 }

@@ -1,9 +1,11 @@
 package disrupt
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -273,6 +275,32 @@ func TestAMoveThatWaitsBehindOthersHasNotStalled(t *testing.T) {
 	f.expect("given up", fmt.Sprint(len(f.done.Abandoned)), "0")
 }
 
+func TestEvictionsThatHangDoNotStarveOtherMoves(t *testing.T) {
+	f := newFixture(t)
+	f.pool.Spec.Disruption.Budgets = []karpv1.Budget{{Nodes: "100%"}}
+	for _, old := range []string{"a", "b", "c"} {
+		f.run(old, "small", "2")
+		f.run("for-"+old, "small")
+		f.write(old, move.Record{ID: old, Nodes: 1, Committed: true}, "for-"+old)
+	}
+	var asked []string
+	for len(f.done.Abandoned) == 0 {
+		orders := f.mover.Walk(f.world())
+		for _, d := range orders.Depart {
+			asked = append(asked, d.Pod.Spec.NodeName)
+			f.mover.Departed(d, context.DeadlineExceeded)
+		}
+		orders.Depart = nil
+		f.apply(orders)
+		f.now = f.now.Add(5 * time.Second)
+	}
+	f.expect("evictions asked for", strings.Join(asked[:6], " "), "a b c a b c")
+	f.expect("why it is given up", f.done.Abandoned[0].Why, "it has got nowhere for 15m0s: context deadline exceeded")
+	if !slices.ContainsFunc(f.done.Events, func(e Event) bool { return e.Message == "The drain is waiting: context deadline exceeded" }) {
+		t.Error("no event says what the drain waits for")
+	}
+}
+
 func TestRoundsAreSteeredToOneNodeAndAStrayPodChangesTheSeats(t *testing.T) {
 	f := newFixture(t)
 	f.run("old", "medium", "1", "1", "1")
@@ -363,6 +391,42 @@ func TestOnlyAsManyDriftedNodesAreReplacedAsTheBudgetAllows(t *testing.T) {
 	f.pass(30 * time.Second)
 	f.expect("closed", f.tainted(move.ClosedTaintKey), "b c")
 	f.expect("evictions", fmt.Sprint(len(f.done.Depart)), "0")
+}
+
+func TestAGoodCanaryTakesThePodsOfTheNodeThatItIsLike(t *testing.T) {
+	for _, quiet := range []karpv1.Duration{"0s", "1h"} {
+		t.Run("consolidateAfter "+string(quiet), func(t *testing.T) {
+			f := newFixture(t)
+			f.pool.Spec.Disruption.ConsolidateAfter = quiet
+			f.run("a", "medium", "4")
+			f.run("b", "small", "2")
+			for _, claim := range f.NodeClaims {
+				claim.EditConditions(f.now).SetTrue(karpv1.ConditionDrifted)
+			}
+			f.run("canary", "small")
+			named(f.NodeClaims, "canary").Annotations[joinerv1.ClassRevisionAnnotation] = "2"
+			f.pass(5 * time.Second)
+			f.expect("launches", fmt.Sprint(len(f.NodeClaims)-3), "0")
+			f.addPod("canary", "2")
+			f.pass(time.Minute)
+			f.expect("deleted", f.deleted(), "b")
+		})
+	}
+}
+
+func TestAnIdleNodeIsNotKeptForADriftThatCannotBeMade(t *testing.T) {
+	f := newFixture(t)
+	for i := range 20 {
+		name := fmt.Sprint("old-", i)
+		f.run(name, "small", "2")
+		f.podOn(name).Spec.NodeSelector = map[string]string{corev1.LabelHostname: name}
+		named(f.NodeClaims, name).EditConditions(f.now).SetTrue(karpv1.ConditionDrifted)
+	}
+	f.pool.Spec.Disruption.Budgets = []karpv1.Budget{{Nodes: "1"}}
+	f.run("canary", "small")
+	named(f.NodeClaims, "canary").Annotations[joinerv1.ClassRevisionAnnotation] = "2"
+	f.pass(3 * time.Minute)
+	f.expect("deleted", f.deleted(), "canary")
 }
 
 func TestASurgeThatFailsPutsThePodBack(t *testing.T) {

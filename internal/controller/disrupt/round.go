@@ -65,7 +65,7 @@ func (m *Mover) evictRound(s *scene, flights []*flight) {
 		}
 		allowed, spread = ready[:1], nil
 	}
-	m.traffic.open, m.traffic.steered = busiest(allowed), s.Now
+	m.traffic.open, m.traffic.steered = busiest(m.traffic.firstInLine(allowed)), s.Now
 	m.traffic.passedOver = nil
 	for _, t := range allowed {
 		if t.to() != m.traffic.open {
@@ -104,10 +104,10 @@ func (m *Mover) evictRound(s *scene, flights []*flight) {
 func (m *Mover) travellers(s *scene, f *flight, at *machine) []traveller {
 	left := m.toEvict(s, at)
 	ordinaryLeft := slices.ContainsFunc(left, func(pod *corev1.Pod) bool { return !policy.IsCritical(pod) })
+	s.reportWait(f, at, m.traffic.refusalOn(at))
 	var ready []traveller
 	for _, pod := range left {
-		_, refused := m.traffic.refused[pod.UID]
-		if refused || !policy.IsEvictable(pod, s.Now) || ordinaryLeft && policy.IsCritical(pod) {
+		if s.Now.Sub(m.traffic.refused[pod.UID].at) < retryTime || !policy.IsEvictable(pod, s.Now) || ordinaryLeft && policy.IsCritical(pod) {
 			continue
 		}
 		blocked := s.pdbs().Blocks(pod, s.Now)
@@ -118,9 +118,7 @@ func (m *Mover) travellers(s *scene, f *flight, at *machine) []traveller {
 				m.fail(f.ID, &failure{why: why, machineRest: stallTime})
 			}
 		case blocked != "" && (!s.surges(at, pod) || s.isPinned(pod)):
-			if s.Now.Sub(f.progress) > handOverTime {
-				s.Events = append(s.Events, Event{at.node, true, "FailedDraining", "The drain is waiting: " + blocked})
-			}
+			s.reportWait(f, at, blocked)
 		case detached:
 			s.Depart = append(s.Depart, Departure{Pod: pod, Reason: f.Reason, arrival: arrival{move: f.ID, at: s.Now}})
 		case at.record.Seats[pod.UID] != "" || !s.isSeated(at):
@@ -128,6 +126,21 @@ func (m *Mover) travellers(s *scene, f *flight, at *machine) []traveller {
 		}
 	}
 	return ready
+}
+
+// reportWait says what holds up a drain, if anything does, once that is more than a passing wait.
+func (s *scene) reportWait(f *flight, at *machine, why string) {
+	if why != "" && s.Now.Sub(f.progress) > handOverTime {
+		s.Events = append(s.Events, Event{at.node, true, "FailedDraining", "The drain is waiting: " + why})
+	}
+}
+
+// firstInLine returns the travellers that have not been refused, or else those that were refused longest ago.
+// An eviction that hangs outlasts retryTime, and would otherwise take every round.
+func (t *traffic) firstInLine(travellers []traveller) []traveller {
+	byRefusal := func(a, b traveller) int { return t.refused[a.pod.UID].at.Compare(t.refused[b.pod.UID].at) }
+	first := slices.MinFunc(travellers, byRefusal)
+	return slices.DeleteFunc(slices.Clone(travellers), func(other traveller) bool { return byRefusal(other, first) > 0 })
 }
 
 func (s *scene) hasSuccessor(detachment surge.Detachment) bool {

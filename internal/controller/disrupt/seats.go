@@ -217,8 +217,7 @@ func (m *Mover) findSeats(s *scene, pods map[types.UID]*flight, promised map[typ
 
 	plan := planner.Solve(&built.Snapshot)
 	if len(plan.Unschedulable) > 0 {
-		workload := built.Classes[plan.Unschedulable[0].Class].Workload
-		reason = "there is no room for " + workload.Kind + " " + workload.Namespace + "/" + workload.Name
+		reason = "there is no room for " + built.Classes[plan.Unschedulable[0].Class].Workload.String()
 	}
 	free := seating{}
 	free.addExisting(built, plan.Existing)

@@ -1,10 +1,8 @@
 package disrupt
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
@@ -95,35 +93,6 @@ func (s *scene) mayRepack(m *machine) bool {
 		return s.mayConsolidate(m, karpv1.DisruptionEmpty)
 	}
 	return s.pools[m.pool].Spec.Disruption.ConsolidationPolicy != karpv1.WhenEmpty && s.mayConsolidate(m, karpv1.DisruptionUnderutilized)
-}
-
-// offerDrifted offers only as many drifted nodes as the budget can drain now. A drift is
-// often a new image, and this way one that is broken is not launched across the pool.
-// A node that has had its turn in vain goes to the back, so that no number of them starves the rest.
-func (o *offer) offerDrifted(s *scene, drifted []int, spoken spokenFor, rested map[string]rest) {
-	slices.SortFunc(drifted, func(a, b int) int {
-		x, y := o.machines[a], o.machines[b]
-		return cmp.Or(rested[x.name].until.Compare(rested[y.name].until), compareDrifted(x, y))
-	})
-	for _, i := range drifted {
-		if spoken.takeDriftSlot(s, o.machines[i]) {
-			o.Nodes[i].Retire = planner.Replace
-		}
-	}
-}
-
-// compareDrifted puts empty nodes first, and then those that drifted earliest.
-func compareDrifted(a, b *machine) int {
-	since := func(m *machine) time.Time {
-		return m.claim.Status.Conditions.Get(karpv1.ConditionDrifted).LastTransitionTime.Time
-	}
-	occupied := func(m *machine) int {
-		if policy.IsEmpty(m.pods) {
-			return 0
-		}
-		return 1
-	}
-	return cmp.Or(occupied(a)-occupied(b), since(a).Compare(since(b)), cmp.Compare(a.name, b.name))
 }
 
 // reportBudgets says which pools have nodes that could go, and a budget that allows none to.

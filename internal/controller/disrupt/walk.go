@@ -165,7 +165,7 @@ func (m *Mover) review(s *scene, f *flight) *failure {
 	}
 	why := "its pool's budget has had no room"
 	for _, at := range f.old {
-		why = cmp.Or(s.blocker(at, karpv1.DisruptionUnderutilized), why)
+		why = cmp.Or(s.blocker(at, karpv1.DisruptionUnderutilized), m.traffic.refusalOn(at), why)
 	}
 	return &failure{why: fmt.Sprintf("it has got nowhere for %s: %s", patience, why), machineRest: stallTime}
 }
