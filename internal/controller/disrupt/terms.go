@@ -1,13 +1,11 @@
 package disrupt
 
 import (
-	"fmt"
 	"slices"
 
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 	"github.com/joiner-autoscaler/joiner/internal/policy"
-	"github.com/joiner-autoscaler/joiner/internal/policy/budget"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
 )
 
@@ -93,29 +91,4 @@ func (s *scene) mayRepack(m *machine) bool {
 		return s.mayConsolidate(m, karpv1.DisruptionEmpty)
 	}
 	return s.pools[m.pool].Spec.Disruption.ConsolidationPolicy != karpv1.WhenEmpty && s.mayConsolidate(m, karpv1.DisruptionUnderutilized)
-}
-
-// reportBudgets says which pools have nodes that could go, and a budget that allows none to.
-func (s *scene) reportBudgets(built *snapshot.Snapshot) {
-	wanted := map[string]map[karpv1.DisruptionReason]bool{}
-	for i, node := range built.Nodes {
-		if node.Retire != planner.Keep {
-			if wanted[node.Pool] == nil {
-				wanted[node.Pool] = map[karpv1.DisruptionReason]bool{}
-			}
-			wanted[node.Pool][reasonFor(node.Retire, s.named[built.Machines[i].Name()])] = true
-		}
-	}
-	for _, name := range sortedKeys(s.pools) {
-		pool := s.pools[name]
-		if _, err := budget.Limit(pool, karpv1.DisruptionEmpty, 1, s.Now); err != nil {
-			s.Events = append(s.Events, Event{pool, true, disruptionBlocked, "No node may be disrupted until this is mended: " + err.Error()})
-			continue
-		}
-		for _, reason := range sortedKeys(wanted[name]) {
-			if s.ledger.Limit(name, reason) == 0 {
-				s.Events = append(s.Events, Event{pool, false, disruptionBlocked, fmt.Sprintf("spec.disruption.budgets allows no node to go as %s now", reason)})
-			}
-		}
-	}
 }

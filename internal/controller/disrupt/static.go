@@ -1,0 +1,58 @@
+package disrupt
+
+import (
+	"slices"
+
+	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/cluster"
+	"github.com/joiner-autoscaler/joiner/internal/policy/rollout"
+	"github.com/joiner-autoscaler/joiner/internal/snapshot"
+)
+
+// replaceStatic plans the replacement of static pools' drifted nodes, one for one.
+func (m *Mover) replaceStatic(s *scene, options snapshot.Options) []*plannedMove {
+	var drifted []*machine
+	existing, staying := map[string]int64{}, map[string]int64{}
+	canaries := rollout.Extras(s.Objects.NodeClaims)
+	for _, at := range s.machines {
+		if !s.isStatic(at) || options.Gates.NoStaticPools {
+			continue
+		}
+		existing[at.pool]++
+		if !at.isDeleted() && !at.moving && !rollout.IsExtra(at.claim, canaries) {
+			staying[at.pool]++
+			if at.is(karpv1.ConditionDrifted) && at.is(karpv1.ConditionInitialized) && at.replaces() == "" {
+				drifted = append(drifted, at)
+			}
+		}
+	}
+	slices.SortFunc(drifted, compareDrifted)
+	spoken := m.spokenFor()
+	var planned []*plannedMove
+	for _, at := range drifted {
+		pool, supply := s.pools[at.pool], options.Supplies[at.pool]
+		if spoken.leaving[at.name] || staying[at.pool] > *pool.Spec.Replicas || !pool.Status.Conditions.IsTrue(karpv1.ConditionReady) {
+			continue
+		}
+		s.Eligible[karpv1.DisruptionDrifted]++
+		problems := []string{
+			s.obstacle(at, karpv1.DisruptionDrifted), s.blocker(at, karpv1.DisruptionDrifted), supply.Problem,
+			m.wariness(s, at), m.rests.pools[at.pool].problem(s.Now),
+		}
+		// A canary that has proved its revision is the replacement.
+		canary := canaries[at.name]
+		replaced := canary != nil && s.named[canary.Name].isUp() && !canary.Status.Conditions.IsTrue(karpv1.ConditionDrifted)
+		if limit, limited := pool.Spec.Limits[karpv1.ResourceNodes]; limited && !replaced && existing[at.pool] >= limit.Value() {
+			problems = append(problems, "spec.limits.nodes of its pool leaves no room for a replacement")
+		}
+		if i := slices.IndexFunc(problems, func(problem string) bool { return problem != "" }); i >= 0 {
+			s.tell(at, disruptionBlocked, "The node has drifted, but stays: "+problems[i])
+		} else if replaced && spoken.takeDriftSlot(s, at) {
+			planned = append(planned, newPlannedMove(s, karpv1.DisruptionDrifted, []*machine{at}))
+		} else if canary == nil && spoken.takeDriftSlot(s, at) {
+			existing[at.pool]++
+			planned = append(planned, newPlannedMove(s, karpv1.DisruptionDrifted, []*machine{at}, cluster.NewClaim(pool, supply)))
+		}
+	}
+	return planned
+}
