@@ -1,10 +1,13 @@
 package top
 
 import (
+	"encoding/json"
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
@@ -36,5 +39,42 @@ func TestAClaimPricesANodeWhoseTypeHasAnotherName(t *testing.T) {
 	object.Labels = map[string]string{karpv1.LabelRegistered: "true", corev1.LabelInstanceTypeStable: "vsphere-vm.cpu-2"}
 	if got := nodeOf(object, claim, testPrices); got.price != 0.1 {
 		t.Errorf("the price is %v, want 0.1", got.price)
+	}
+}
+
+func TestAWindowsNodeIsPricedByTheOverlayThatAddsItsLicence(t *testing.T) {
+	catalog := []joinerv1.InstanceType{{
+		Name: "small", Labels: map[string]string{corev1.LabelOSStable: "linux"},
+		Offerings: []joinerv1.Offering{{CapacityType: karpv1.CapacityTypeOnDemand, Price: 1}},
+	}}
+	pools := []*karpv1.NodePool{{ObjectMeta: metav1.ObjectMeta{Name: "general", UID: "pool"}}}
+	const build = "10.0.20348"
+	tests := map[string]struct {
+		key, value     string
+		windows, linux float64
+	}{
+		"by its system":     {corev1.LabelOSStable, "windows", 2, 1},
+		"by its build":      {corev1.LabelWindowsBuild, build, 2, 1},
+		"by its pool":       {karpv1.LabelNodePool, "general", 2, 2},
+		"and by none other": {corev1.LabelOSStable, "linux", 0, 2},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			licence := &karpv1alpha1.NodeOverlay{}
+			spec := fmt.Sprintf(`{"priceAdjustment": "+100%%", "requirements": [{"key": %q, "operator": "In", "values": [%q]}]}`, tc.key, tc.value)
+			if err := json.Unmarshal([]byte(spec), &licence.Spec); err != nil {
+				t.Fatal(err)
+			}
+			live := tariff{catalogs: func(map[string]string) []joinerv1.InstanceType { return catalog }}
+			live.update(pools, []*karpv1alpha1.NodeOverlay{licence})
+			check := func(want float64, system labels.Set) {
+				got, known := live.price(labels.Merge(system, labels.Set{corev1.LabelInstanceTypeStable: "small", karpv1.LabelNodePool: "general"}))
+				if got != want || known != (want > 0) {
+					t.Errorf("with %v the price is %v (known: %v), want %v", system, got, known, want)
+				}
+			}
+			check(tc.windows, labels.Set{corev1.LabelOSStable: "windows", corev1.LabelWindowsBuild: build})
+			check(tc.linux, labels.Set{corev1.LabelOSStable: "linux"})
+		})
 	}
 }
