@@ -72,11 +72,12 @@ func Explain(in Input, target Target) (*Explanation, error) {
 	case *corev1.Pod:
 		e.Pods, e.Summary = q.explainPod(object)
 	default:
-		// The planner knows these pods by what users know them by.
-		if owner := metav1.GetControllerOfNoCopy(object); owner != nil && (owner.Kind == kindDeployment || owner.Kind == kindCronJob) {
-			e.Kind, e.Name = owner.Kind, owner.Name
-		}
-		e.Pods, e.Summary = q.explainWorkload(planner.Workload{Kind: e.Kind, Namespace: e.Namespace, Name: e.Name})
+		// The planner knows pods by their top owner, such as a ReplicaSet's Deployment.
+		workload := in.Objects.WorkloadOf()(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+			Namespace: e.Namespace, OwnerReferences: []metav1.OwnerReference{{Kind: e.Kind, Name: e.Name}},
+		}})
+		e.Kind, e.Name = workload.Kind, workload.Name
+		e.Pods, e.Summary = q.explainWorkload(workload)
 	}
 	return e, nil
 }

@@ -144,3 +144,22 @@ func TestSummaries(t *testing.T) {
 		}
 	}
 }
+
+func TestAWorkloadIsExplainedUnderTheNameThatItsPodsHave(t *testing.T) {
+	tests := map[string]struct{ kind, owner, want string }{
+		"a Deployment's ReplicaSet":     {"ReplicaSet", "Deployment", "Deployment main"},
+		"another operator's ReplicaSet": {"ReplicaSet", "Rollout", "Rollout main"},
+		"an operator's Deployment":      {"Deployment", "Shop", "Deployment web"},
+		"a Deployment's StatefulSet":    {"StatefulSet", "Deployment", "StatefulSet web"},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			owned := strings.NewReplacer("kind: Deployment, metadata: {", fmt.Sprintf(
+				"kind: %s, metadata: {ownerReferences: [{apiVersion: apps/v1, kind: %s, name: main, uid: u, controller: true}], ", tc.kind, tc.owner))
+			e := explained(t, inputOf(t, read(t, general(""), owned.Replace(deployment("web", 2, "cpu: 99", "")))), tc.kind+"/web")
+			if got := e.Kind + " " + e.Name; got != tc.want || !e.LeavesPodsOut() {
+				t.Errorf("%s %s; want %s with pods left out", got, e.Summary, tc.want)
+			}
+		})
+	}
+}

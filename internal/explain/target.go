@@ -25,12 +25,10 @@ type Kind struct {
 }
 
 const (
-	kindPod        = "Pod"
-	kindNode       = "Node"
-	kindNodeClaim  = "NodeClaim"
-	kindDaemonSet  = "DaemonSet"
-	kindDeployment = "Deployment"
-	kindCronJob    = "CronJob"
+	kindPod       = "Pod"
+	kindNode      = "Node"
+	kindNodeClaim = "NodeClaim"
+	kindDaemonSet = "DaemonSet"
 )
 
 // Kinds lists them all.
@@ -42,12 +40,12 @@ func Kinds() []Kind {
 		kind(kindPod, "", "po", func(o *snapshot.Objects) []metav1.Object { return erased(o.Pods) }),
 		kind(kindNode, "", "no", func(o *snapshot.Objects) []metav1.Object { return erased(o.Nodes) }),
 		kind(kindNodeClaim, karpv1.Group, "", func(o *snapshot.Objects) []metav1.Object { return erased(o.NodeClaims) }),
-		kind(kindDeployment, "apps", "deploy", func(o *snapshot.Objects) []metav1.Object { return erased(o.Deployments) }),
+		kind("Deployment", "apps", "deploy", func(o *snapshot.Objects) []metav1.Object { return erased(o.Deployments) }),
 		kind("StatefulSet", "apps", "sts", func(o *snapshot.Objects) []metav1.Object { return erased(o.StatefulSets) }),
 		kind("ReplicaSet", "apps", "rs", func(o *snapshot.Objects) []metav1.Object { return erased(o.ReplicaSets) }),
 		kind(kindDaemonSet, "apps", "ds", func(o *snapshot.Objects) []metav1.Object { return erased(o.DaemonSets) }),
 		kind("Job", "batch", "", func(o *snapshot.Objects) []metav1.Object { return erased(o.Jobs) }),
-		kind(kindCronJob, "batch", "cj", func(o *snapshot.Objects) []metav1.Object { return erased(o.CronJobs) }),
+		kind("CronJob", "batch", "cj", func(o *snapshot.Objects) []metav1.Object { return erased(o.CronJobs) }),
 	}
 }
 
