@@ -72,6 +72,11 @@ type comparison struct {
 	blocked   blocked.Report
 }
 
+// saving is against the cluster as it is. The Report's own current cost has a change's prices in it already.
+func (c comparison) saving() float64 {
+	return wording.Rounded(c.now.cost().total - c.then.cost().total)
+}
+
 func section(class, title, intro string, children ...element) element {
 	return add(el("section."+class, say("h2", title), say("p.intro", intro)), children...)
 }
@@ -80,8 +85,8 @@ func (c comparison) headline() element {
 	phrase := func(before, class string, hourly float64, after string) element {
 		return el("h1", text(before), say("em."+class, monthly(hourly)+after), text(" a month"))
 	}
-	switch saving := wording.Rounded(c.CurrentHourlyCost - c.HourlyCost); {
-	case c.CurrentHourlyCost == 0 && c.HourlyCost == 0:
+	switch saving := c.saving(); {
+	case saving == 0 && c.HourlyCost == 0:
 		return say("h1", "There is nothing to put a price on")
 	case len(c.now.nodes) == 0:
 		return phrase("These workloads would cost ", "level", c.HourlyCost, "")
@@ -96,8 +101,8 @@ func (c comparison) headline() element {
 
 func (c comparison) lead() string {
 	lead := "The plan: " + c.actions() + "."
-	if saving := wording.Rounded(c.CurrentHourlyCost - c.HourlyCost); saving > 0 {
-		lead = "That is " + percent(saving/c.CurrentHourlyCost) + " of what its nodes cost now. " + lead
+	if saving := c.saving(); saving > 0 {
+		lead = "That is " + percent(saving/c.now.cost().total) + " of what its nodes cost now. " + lead
 	}
 	if c.blocked.Hourly > 0 {
 		lead += " The cluster's own settings block a further " + monthly(c.blocked.Hourly) + " a month."

@@ -23,7 +23,7 @@ func (c comparison) packing() element {
 	}
 	return section("card", "How the nodes are packed", "Each column is a node, as wide as its price and filled as far as pods request it. Pale area is money spent on idle room.",
 		el("p.legend", key(string(stays), "Stays"), key(string(goes), "Goes"), key(string(launched), "New")),
-		skyline("Now", c.now, widest, 0), skyline("Planned", c.then, widest, c.CurrentHourlyCost-c.HourlyCost))
+		skyline("Now", c.now, widest, 0), skyline("Planned", c.then, widest, c.saving()))
 }
 
 // skyline draws a fleet so that area is money, on a scale on which widest fills the page.

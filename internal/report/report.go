@@ -118,7 +118,7 @@ func New(from *snapshot.Snapshot, plan *planner.Plan, solveTime time.Duration, p
 	}
 	b.addSurplus(len(plan.Moves) + 1)
 	for _, node := range slices.Sorted(maps.Keys(b.gains)) {
-		b.Existing = append(b.Existing, Gain{Name: b.nodeName(node), Pods: b.byWorkload(b.gains[node])})
+		b.Existing = append(b.Existing, Gain{Name: from.Nodes[node].Name, Pods: b.byWorkload(b.gains[node])})
 	}
 	b.addKept(plan.Kept)
 	b.addUnplaced(plan.Unschedulable)
@@ -180,7 +180,7 @@ func (b *builder) addRemovals(move planner.Move, number int) {
 			reason = joinerv1.ReasonTeamPoolWithdrawn
 		}
 		b.Remove = append(b.Remove, Removal{
-			Name: b.nodeName(index), Reason: reason, NodePool: node.Pool, InstanceType: node.Labels[corev1.LabelInstanceTypeStable],
+			Name: node.Name, Reason: reason, NodePool: node.Pool, InstanceType: node.Labels[corev1.LabelInstanceTypeStable],
 			Price: wording.Rounded(node.Price), Move: number, Saving: wording.Rounded(move.Saving * part),
 		})
 	}
@@ -205,7 +205,7 @@ func (b *builder) addKept(kept []planner.Kept) {
 	}
 	for i, machine := range b.from.Machines {
 		if reason := cmp.Or(machine.Blocked, reasons[i]); reason != "" && b.from.Nodes[i].Pool != "" && !machine.Surplus {
-			b.Kept = append(b.Kept, Kept{Name: b.nodeName(i), Reason: reason})
+			b.Kept = append(b.Kept, Kept{Name: b.from.Nodes[i].Name, Reason: reason})
 		}
 	}
 }
@@ -233,9 +233,9 @@ func (b *builder) noteUncounted() {
 		switch node := &b.from.Nodes[i]; {
 		case b.from.Machines[i].Surplus:
 		case node.Leaving:
-			leaving, hourly = append(leaving, b.nodeName(i)), hourly+node.Price
+			leaving, hourly = append(leaving, node.Name), hourly+node.Price
 		case node.Price == 0:
-			unpriced = append(unpriced, b.nodeName(i))
+			unpriced = append(unpriced, node.Name)
 		}
 	}
 	if len(unpriced) > 0 {
@@ -244,14 +244,6 @@ func (b *builder) noteUncounted() {
 	if len(leaving) > 0 {
 		b.Notes = append(b.Notes, "the costs leave out $"+price(hourly)+" an hour for "+wording.Count(len(leaving), "node")+" already leaving: "+someOf(leaving))
 	}
-}
-
-// nodeName is the name that kubectl get nodes shows, or the claim's while there is no Node.
-func (b *builder) nodeName(index int) string {
-	if node := b.from.Machines[index].Node; node != nil {
-		return node.Name
-	}
-	return b.from.Machines[index].Name()
 }
 
 // byWorkload adds up the classes of each workload, in order of name.

@@ -16,7 +16,7 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
 )
 
-// sample has one of everything: two classes of one workload, a node that has only a claim, and a name that is no name.
+// sample has one of everything: two classes of one workload, a node that gains pods, and a name that is no name.
 func sample() *report.Report {
 	web := planner.Workload{Kind: "Deployment", Namespace: "shop", Name: "web"}
 	from := &snapshot.Snapshot{Snapshot: planner.Snapshot{
@@ -26,13 +26,9 @@ func sample() *report.Report {
 	for _, node := range []struct {
 		name, blocked string
 		price         float64
-	}{{"large", "", 0.3}, {"small", "", 0.1}, {"pinned", "it has a protected pod", 0.1}, {"booting", "", 0.1}} {
-		machine := snapshot.Machine{Claim: &karpv1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: "claim-" + node.name}}, Blocked: node.blocked}
-		if node.name != "booting" {
-			machine.Node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.name}}
-		}
-		from.Machines = append(from.Machines, machine)
-		from.Nodes = append(from.Nodes, planner.Node{Pool: "general", Price: node.price, Labels: map[string]string{corev1.LabelInstanceTypeStable: "old"}})
+	}{{"large", "", 0.3}, {"small", "", 0.1}, {"pinned", "it has a protected pod", 0.1}, {"claim-booting", "", 0.1}} {
+		from.Machines = append(from.Machines, snapshot.Machine{Blocked: node.blocked})
+		from.Nodes = append(from.Nodes, planner.Node{Name: node.name, Pool: "general", Price: node.price, Labels: map[string]string{corev1.LabelInstanceTypeStable: "old"}})
 	}
 	placement := planner.Placement{
 		Launches: []planner.Launch{{
@@ -119,8 +115,8 @@ func TestAFailedWriteIsAnError(t *testing.T) {
 }
 
 func TestSurplusNodesAreRemovedAndCountTowardTheCurrentCost(t *testing.T) {
-	from := &snapshot.Snapshot{Machines: []snapshot.Machine{{Node: &corev1.Node{}, Surplus: true, Blocked: "it is already leaving"}}}
-	from.Machines[0].Node.Name, from.Nodes = "n1", []planner.Node{{Pool: "fixed", Price: 0.25, Leaving: true}}
+	from := &snapshot.Snapshot{Machines: []snapshot.Machine{{Surplus: true, Blocked: "it is already leaving"}}}
+	from.Nodes = []planner.Node{{Name: "n1", Pool: "fixed", Price: 0.25, Leaving: true}}
 	got := report.New(from, &planner.Plan{HourlyCost: 1, CurrentHourlyCost: 1}, 0, "")
 	if diff := cmp.Diff([]report.Removal{{Name: "n1", Reason: "ScaledDown", NodePool: "fixed", Price: 0.25, Move: 1, Saving: 0.25}}, got.Remove); diff != "" {
 		t.Error(diff)
@@ -131,10 +127,28 @@ func TestSurplusNodesAreRemovedAndCountTowardTheCurrentCost(t *testing.T) {
 }
 
 func TestNodesThatAreLeavingAreNamedWithWhatTheyCost(t *testing.T) {
-	from := &snapshot.Snapshot{Machines: []snapshot.Machine{{Node: &corev1.Node{}}, {Node: &corev1.Node{}, Surplus: true}}}
-	from.Machines[0].Node.Name, from.Nodes = "n1", []planner.Node{{Price: 0.25, Leaving: true}, {Price: 1, Leaving: true}}
+	from := &snapshot.Snapshot{Machines: []snapshot.Machine{{}, {Surplus: true}}}
+	from.Nodes = []planner.Node{{Name: "n1", Price: 0.25, Leaving: true}, {Price: 1, Leaving: true}}
 	want := []string{"the costs leave out $0.2500 an hour for 1 node already leaving: n1"}
 	if diff := cmp.Diff(want, report.New(from, &planner.Plan{}, 0, "").Notes); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestTheHeadlineComparesWithTheClusterAsItIs(t *testing.T) {
+	pricedAt := func(hourly float64) *snapshot.Snapshot {
+		from := &snapshot.Snapshot{Machines: []snapshot.Machine{{}}}
+		from.Nodes = []planner.Node{{Name: "n1", Price: hourly}}
+		return from
+	}
+	discounted, plan := pricedAt(0.6), &planner.Plan{HourlyCost: 0.6, CurrentHourlyCost: 0.6}
+	var got strings.Builder
+	if err := (report.Page{Report: report.New(discounted, plan, 0, ""), Plan: plan, From: discounted, Present: pricedAt(1)}).Write(&got); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"$292 less", "That is 40% of what its nodes cost now"} {
+		if !strings.Contains(got.String(), want) {
+			t.Errorf("the page does not say %q", want)
+		}
 	}
 }
