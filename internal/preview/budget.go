@@ -17,25 +17,51 @@ func (c cluster) recount(budget *policyv1.PodDisruptionBudget) []string {
 	if err != nil {
 		return nil
 	}
-	expected, healthy := 0, 0
+	var selected []*corev1.Pod
+	healthy := 0
 	for _, pod := range c.Pods {
 		if pod.Namespace == budget.Namespace && isLive(pod) && selector.Matches(labels.Set(pod.Labels)) {
-			if expected++; isReady(pod) {
+			if selected = append(selected, pod); isReady(pod) {
 				healthy++
 			}
 		}
 	}
-	// Validation has refused a value that cannot be scaled, and one that is absent counts as zero.
-	desired, _ := intstr.GetScaledValueFromIntOrPercent(budget.Spec.MinAvailable, expected, true)
-	if budget.Spec.MaxUnavailable != nil {
-		spare, _ := intstr.GetScaledValueFromIntOrPercent(budget.Spec.MaxUnavailable, expected, true)
-		desired = max(expected-spare, 0)
+	// Validation has refused a value that cannot be scaled.
+	expected, desired, allowed := expectedPods(budget.Spec, selected), 0, 0
+	if expected > 0 {
+		if budget.Spec.MaxUnavailable != nil {
+			spare, _ := intstr.GetScaledValueFromIntOrPercent(budget.Spec.MaxUnavailable, expected, true)
+			desired = max(expected-spare, 0)
+		} else {
+			desired, _ = intstr.GetScaledValueFromIntOrPercent(budget.Spec.MinAvailable, expected, true)
+		}
+		allowed = max(healthy-desired, 0)
 	}
-	allowed := max(healthy-desired, 0)
 	budget.Status = policyv1.PodDisruptionBudgetStatus{
 		ExpectedPods: int32(expected), CurrentHealthy: int32(healthy), DesiredHealthy: int32(desired), DisruptionsAllowed: int32(allowed),
 	}
-	return []string{"allows " + wording.Count(allowed, "eviction") + " among " + wording.Count(expected, "pod")}
+	return []string{"allows " + wording.Count(allowed, "eviction") + " among " + wording.Count(len(selected), "pod")}
+}
+
+// expectedPods is how many pods Kubernetes expects under a budget. Where that is none, it allows no eviction.
+// All but a plain minimum go by the controllers' replicas, which a DaemonSet or a Job does not have.
+func expectedPods(spec policyv1.PodDisruptionBudgetSpec, selected []*corev1.Pod) (expected int) {
+	switch {
+	case spec.MinAvailable == nil && spec.MaxUnavailable == nil:
+		return 0
+	case spec.MaxUnavailable == nil && spec.MinAvailable.Type == intstr.Int:
+		return len(selected)
+	}
+	for _, pod := range selected {
+		switch owner := metav1.GetControllerOfNoCopy(pod); {
+		case owner == nil:
+		case owner.Kind == "DaemonSet", owner.Kind == "Job":
+			return 0
+		default:
+			expected++
+		}
+	}
+	return expected
 }
 
 func isLive(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !policy.IsFinished(pod) }

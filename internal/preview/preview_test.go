@@ -88,3 +88,37 @@ func TestWhichPodsStay(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatANewBudgetAllows(t *testing.T) {
+	// Three of the four pods are ready.
+	tests := map[string]struct {
+		pods, spec string
+		want       int32
+	}{
+		"a number to keep":                  {pods("ReplicaSet"), "minAvailable: 1", 2},
+		"a share to keep is rounded up":     {pods("ReplicaSet"), "minAvailable: 30%", 1},
+		"an unready pod uses up a spare":    {pods("StatefulSet"), "maxUnavailable: 2", 1},
+		"neither a minimum nor a maximum":   {pods("ReplicaSet"), "", 0},
+		"a number needs no replicas":        {pods("Job"), "minAvailable: 1", 2},
+		"a Job has none to take a share of": {pods("Job"), "minAvailable: 30%", 0},
+		"nor has a DaemonSet":               {pods("DaemonSet"), "maxUnavailable: 2", 0},
+		"nor have pods with no controller":  {strings.ReplaceAll(pods("ReplicaSet"), "controller: true", "controller: false"), "maxUnavailable: 2", 0},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			before, err := manifest.Read([]string{"-"}, strings.NewReader(tc.pods))
+			if err != nil {
+				t.Fatal(err)
+			}
+			budget := "---\n{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: w}, spec: {selector: {}, " + tc.spec + "}}"
+			after, edits, err := before.Overlay([]string{"-"}, strings.NewReader(budget), "default")
+			if err != nil {
+				t.Fatal(err)
+			}
+			preview.Settle(&after.Objects, edits, nil)
+			if got := after.Budgets[0].Status.DisruptionsAllowed; got != tc.want {
+				t.Errorf("it allows %d evictions, want %d", got, tc.want)
+			}
+		})
+	}
+}
