@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -161,5 +162,28 @@ func TestAWorkloadIsExplainedUnderTheNameThatItsPodsHave(t *testing.T) {
 				t.Errorf("%s %s; want %s with pods left out", got, e.Summary, tc.want)
 			}
 		})
+	}
+}
+
+func TestACronJobIsKnownByItsJobs(t *testing.T) {
+	job := func(name string) string {
+		return "{apiVersion: batch/v1, kind: Job, metadata: {name: " + name + `,
+  ownerReferences: [{apiVersion: batch/v1, kind: CronJob, name: nightly, uid: u, controller: true}]},
+  spec: {template: {spec: ` + podSpec("cpu: 1", "restartPolicy: Never") + "}}}"
+	}
+	in := inputOf(t, read(t, general(""), job("nightly-1"), job("nightly-2")))
+	for _, object := range []string{"cronjob/nightly", "job/nightly-1"} {
+		e := explained(t, in, object)
+		if got, want := e.Kind+" "+e.Name+" "+e.Summary, "CronJob nightly has 2 pods that the plan gives a node"; got != want {
+			t.Errorf("for %s: %q, want %q", object, got, want)
+		}
+	}
+	kind, err := KindNamed("cronjob")
+	if got := kind.Names(in.Objects, "default"); err != nil || !slices.Equal(got, []string{"nightly"}) {
+		t.Errorf("the CronJobs are %v, with the error %v", got, err)
+	}
+	const want = `there is no Job of a CronJob "weekly" in the namespace "default"`
+	if _, err := Explain(in, Target{kind, "default", "weekly"}); err == nil || err.Error() != want {
+		t.Errorf("got the error %v, want %s", err, want)
 	}
 }

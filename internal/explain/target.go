@@ -29,6 +29,7 @@ const (
 	kindNode      = "Node"
 	kindNodeClaim = "NodeClaim"
 	kindDaemonSet = "DaemonSet"
+	kindCronJob   = "CronJob"
 )
 
 // Kinds lists them all.
@@ -45,8 +46,19 @@ func Kinds() []Kind {
 		kind("ReplicaSet", "apps", "rs", func(o *snapshot.Objects) []metav1.Object { return erased(o.ReplicaSets) }),
 		kind(kindDaemonSet, "apps", "ds", func(o *snapshot.Objects) []metav1.Object { return erased(o.DaemonSets) }),
 		kind("Job", "batch", "", func(o *snapshot.Objects) []metav1.Object { return erased(o.Jobs) }),
-		kind("CronJob", "batch", "cj", func(o *snapshot.Objects) []metav1.Object { return erased(o.CronJobs) }),
+		kind(kindCronJob, "batch", "cj", cronJobs),
 	}
+}
+
+// cronJobs includes, once for each Job, those that only their Jobs tell of: a cluster's CronJobs are not read.
+func cronJobs(objects *snapshot.Objects) []metav1.Object {
+	all := erased(objects.CronJobs)
+	for _, job := range objects.Jobs {
+		if owner := metav1.GetControllerOfNoCopy(job); owner != nil && owner.Kind == kindCronJob {
+			all = append(all, &metav1.ObjectMeta{Namespace: job.Namespace, Name: owner.Name})
+		}
+	}
+	return all
 }
 
 func erased[T metav1.Object](objects []T) []metav1.Object {
@@ -83,7 +95,7 @@ func (k Kind) Names(objects *snapshot.Objects, namespace string) []string {
 		}
 	}
 	slices.Sort(names)
-	return names
+	return slices.Compact(names)
 }
 
 // Namespaces lists those that have something to explain.
@@ -126,6 +138,9 @@ func (t Target) find(objects *snapshot.Objects) (metav1.Object, error) {
 		elsewhere = append(elsewhere, object.GetNamespace())
 	}
 	missing := fmt.Sprintf("there is no %s %q", t.Kind.Name, t.Name)
+	if t.Kind.Name == kindCronJob {
+		missing = fmt.Sprintf("there is no Job of a CronJob %q", t.Name)
+	}
 	if t.Kind.Namespaced() {
 		missing += fmt.Sprintf(" in the namespace %q", t.Namespace)
 	}
