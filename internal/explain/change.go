@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"slices"
+	"sort"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -76,7 +77,7 @@ type edit struct {
 // podEdits lists all that a class could give up, and the tolerations that it lacks for some taints.
 func podEdits(class *planner.Class, taints []corev1.Taint) []edit {
 	var edits []edit
-	object := workloadName(class.Workload)
+	object := class.Workload.String()
 	add := func(action Action, key, text string, weight float64, change func(*planner.Class)) *edit {
 		edits = append(edits, edit{Change: Change{Action: action, Object: object, Key: key, Text: text}, weight: weight, class: change})
 		return &edits[len(edits)-1]
@@ -175,15 +176,8 @@ func grainOf(asked planner.Amount) int64 {
 
 // least finds by bisection the least number from 1 to most that passes, given that all above it do, or else returns most+1.
 func least(most int64, passes func(int64) bool) (int64, bool) {
-	low, high := int64(1), most+1
-	for low < high {
-		if middle := low + (high-low)/2; passes(middle) {
-			high = middle
-		} else {
-			low = middle + 1
-		}
-	}
-	return low, low <= most
+	found := 1 + int64(sort.Search(int(most), func(i int) bool { return passes(int64(i) + 1) }))
+	return found, found <= most
 }
 
 func without[S ~[]E, E any](list S, unwanted func(E) bool) S {
@@ -197,5 +191,3 @@ func sameAs(r planner.Requirement) func(planner.Requirement) bool {
 }
 
 func quantity(amount planner.Amount) string { return new(amount.Quantity()).String() }
-
-func workloadName(w planner.Workload) string { return w.Kind + " " + w.Namespace + "/" + w.Name }

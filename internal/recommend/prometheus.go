@@ -62,7 +62,7 @@ func (p Prometheus) History(ctx context.Context, inventory *Inventory, s Setting
 		group.Go(func() error {
 			part, err := p.historyOf(ctx, id, names, period, s.Percentile)
 			if err != nil {
-				return fmt.Errorf("reading the history of %s: %w", document.Printable(title(id)), err)
+				return fmt.Errorf("reading the history of %s: %w", document.Printable(id.String()), err)
 			}
 			mu.Lock()
 			defer mu.Unlock()

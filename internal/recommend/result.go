@@ -4,12 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"math"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/joiner-autoscaler/joiner/internal/planner"
+	"github.com/joiner-autoscaler/joiner/internal/wording"
 )
 
 // Result is advice for people and programs. Its JSON is a public format, in which no array is null.
@@ -44,8 +43,7 @@ type Request struct {
 // Result words the advice. Each patch's command is given the kubectlFlags.
 func (a *Advice) Result(costs Costs, prices string, kubectlFlags []string) (*Result, error) {
 	for _, dollars := range []*float64{&costs.Current, &costs.Planned, &costs.Advised, &costs.Saving} {
-		// Adding zero turns a negative zero into a plain one.
-		*dollars = math.Round(*dollars*1e6)/1e6 + 0
+		*dollars = wording.Rounded(*dollars)
 	}
 	result := &Result{Changes: []Request{}, LeftAlone: []Request{}, AboutRight: []Request{}, Patches: []Patch{}, Costs: costs, Prices: prices}
 	for _, w := range a.inventory.sorted() {
@@ -76,8 +74,6 @@ func (a *Advice) Result(costs Costs, prices string, kubectlFlags []string) (*Res
 	}
 	return result, nil
 }
-
-func title(id planner.Workload) string { return id.Kind + " " + id.Namespace + "/" + id.Name }
 
 // WriteJSON writes the result as one JSON value.
 func (r *Result) WriteJSON(out io.Writer) error {

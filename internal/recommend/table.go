@@ -64,7 +64,7 @@ func (r *Result) saving() string {
 }
 
 func (r Request) workload() string {
-	return title(planner.Workload{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name})
+	return planner.Workload{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}.String()
 }
 
 func (r Request) podCount() string {

@@ -139,7 +139,7 @@ func (c comparison) unplaced() element {
 	}
 	var rows []element
 	for _, pods := range c.Unschedulable {
-		rows = append(rows, el("tr", rowHead(name(pods.Kind+" "+pods.Namespace+"/"+pods.Name), el("small", name(pods.Reason))), say("td.n", wording.Number(pods.Count))))
+		rows = append(rows, el("tr", rowHead(name(pods.workload()), el("small", name(pods.Reason))), say("td.n", wording.Number(pods.Count))))
 	}
 	return section("card.alert", wording.Count(c.UnplacedPods(), "pod")+" would have no node", "The planned cost leaves them out.",
 		folded("list", []string{"Workload", "Pods "}, rows, 5, "workload"))

@@ -73,6 +73,10 @@ type Pods struct {
 	Count     int    `json:"count"`
 }
 
+func (p Pods) workload() string {
+	return planner.Workload{Kind: p.Kind, Namespace: p.Namespace, Name: p.Name}.String()
+}
+
 // Gain is what a running node takes on.
 type Gain struct {
 	Name string `json:"name"`

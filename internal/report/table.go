@@ -48,7 +48,7 @@ func (r *Report) WriteTable(out io.Writer) error {
 	})
 	wording.WriteTable(buffered, []string{"UNSCHEDULABLE", "PODS", "REASON"}, len(r.Unschedulable), func(i int) []string {
 		u := &r.Unschedulable[i]
-		return []string{u.Kind + " " + u.Namespace + "/" + u.Name, strconv.Itoa(u.Count), u.Reason}
+		return []string{u.workload(), strconv.Itoa(u.Count), u.Reason}
 	})
 
 	writeLines(buffered, "Assumed:", r.assumedLines())
