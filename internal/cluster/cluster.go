@@ -33,6 +33,9 @@ import (
 // FieldOwner is the name under which the API server records our writes.
 const FieldOwner = "joiner"
 
+// Writers is how many writes of one batch are in flight at once.
+const Writers = 16
+
 // Settings are the choices that loops act on.
 type Settings struct {
 	// DryRun says that nothing can be written, and that even the CRDs of pools and claims may be missing.

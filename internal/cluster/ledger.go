@@ -5,15 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
@@ -22,22 +18,8 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
 )
 
-// Writers is how many writes of one batch are in flight at once.
-const Writers = 16
-
 // ErrOverLimit means that a claim was not created, because its pool's limits have no room for it.
 var ErrOverLimit = errors.New("over the pool's limit")
-
-// Order is claims to create.
-type Order struct {
-	Claims []*karpv1.NodeClaim
-	// Reason labels the metric: provisioned, canary, drifted or underutilized.
-	Reason string
-	// Replaces names the claims that will go once these have come. They are not charged against the limits.
-	Replaces []string
-	// Together creates none of the claims unless the limits allow them all.
-	Together bool
-}
 
 // ledger serializes the creation of claims, so that two loops cannot spend the same headroom.
 // The claims themselves are its entries.
@@ -47,9 +29,9 @@ type ledger struct {
 	unsure bool
 }
 
-// createClaims creates the claims that the pools' limits have room for at this moment, earlier ones first,
+// createWithinLimits creates the claims that the pools' limits have room for at this moment, earlier ones first,
 // and returns them. The error says why any other was not created.
-func (c *Cluster) createClaims(ctx context.Context, order Order) ([]*karpv1.NodeClaim, error) {
+func (c *Cluster) createWithinLimits(ctx context.Context, order Order) ([]*karpv1.NodeClaim, error) {
 	if len(order.Claims) == 0 {
 		return nil, nil
 	}
@@ -82,21 +64,6 @@ func (c *Cluster) createClaims(ctx context.Context, order Order) ([]*karpv1.Node
 	}
 	c.ledger.unsure = firstFailure != nil
 	return created, errors.Join(refusal, firstFailure)
-}
-
-func (c *Cluster) createClaim(ctx context.Context, claim *karpv1.NodeClaim, reason string) error {
-	pool := claim.Labels[karpv1.LabelNodePool]
-	if err := c.Create(ctx, claim); err != nil {
-		if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
-			message := "the API server refuses its NodeClaims: " + strings.ReplaceAll(err.Error(), claim.Name, claim.GenerateName)
-			c.Backoff.Failed(team.Launcher(claim), Failure{Created: c.Clock.Now(), Refused: true, Reason: karpv1.ReasonLaunchFailed, Message: message})
-		}
-		return fmt.Errorf("creating a claim in pool %s: %w", pool, err)
-	}
-	relaxed := strconv.FormatBool(claim.Annotations[karpv1.AnnotationMinValuesRelaxed] == "true")
-	c.Metrics.NodeClaimsCreated.WithLabelValues(reason, pool, relaxed).Inc()
-	log.FromContext(ctx).Info("created claim", "claim", claim.Name, "pool", pool, "reason", reason, "requests", claim.Spec.Resources.Requests)
-	return nil
 }
 
 // Usage returns a snapshot of pools and machines alone, which is enough to tell what each pool has used.

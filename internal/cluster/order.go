@@ -1,0 +1,114 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/extension"
+	"github.com/joiner-autoscaler/joiner/internal/policy/team"
+)
+
+// patchingTime is how long an order goes on asking extensions for patches. What is left then is planned again.
+const patchingTime = 10 * time.Second
+
+var errOutOfTime = errors.New("GeneratePatches handlers are too slow for so many claims at once")
+
+// Order is claims to create.
+type Order struct {
+	Claims []*karpv1.NodeClaim
+	// Reason labels the metric: provisioned, canary, drifted or underutilized.
+	Reason string
+	// Replaces names the claims that will go once these have come. They are not charged against the limits.
+	Replaces []string
+	// Together creates none of the claims unless the limits allow them all.
+	Together bool
+}
+
+// CreateClaims has extensions patch the claims, creates those that the pools' limits have room for at
+// this moment, earlier ones first, and returns them. The error says why any other was not created.
+func (c *Cluster) CreateClaims(ctx context.Context, order Order) ([]*karpv1.NodeClaim, error) {
+	hooks, err := c.Hooks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(order.Claims, hooks.Prepares) {
+		return c.createWithinLimits(ctx, order)
+	}
+	// The claims that no extension patches do not wait for those that one does.
+	parts := make([][]*karpv1.NodeClaim, 2)
+	for _, claim := range order.Claims {
+		if hooks.Patches(claim) && !order.Together {
+			parts[1] = append(parts[1], claim)
+		} else {
+			parts[0] = append(parts[0], claim)
+		}
+	}
+	var created []*karpv1.NodeClaim
+	var failures []error
+	for _, part := range parts {
+		if order.Claims, err = c.prepare(ctx, hooks, part); err != nil && order.Together {
+			return nil, err
+		}
+		made, createErr := c.createWithinLimits(ctx, order)
+		created, failures = append(created, made...), append(failures, err, createErr)
+	}
+	return created, errors.Join(failures...)
+}
+
+// prepare returns the claims that extensions have patched, and why the first of the others was not.
+func (c *Cluster) prepare(ctx context.Context, hooks extension.Hooks, claims []*karpv1.NodeClaim) (prepared []*karpv1.NodeClaim, err error) {
+	pools, err := c.Pools(ctx)
+	if err != nil {
+		return nil, err
+	}
+	offers := map[string]extension.Offers{}
+	for _, pool := range pools {
+		if slices.ContainsFunc(claims, func(claim *karpv1.NodeClaim) bool { return claim.Labels[karpv1.LabelNodePool] == pool.Name }) {
+			// Without types, a patch that narrows is refused.
+			at, _ := c.ProviderFor(ctx, pool)
+			types, _ := at.InstanceTypes(ctx, pool)
+			offers[pool.Name] = hooks.Offers(ctx, pool, types)
+		}
+	}
+	start, failures := c.Clock.Now(), make([]error, len(claims))
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), Writers, len(claims), func(i int) {
+		pool := claims[i].Labels[karpv1.LabelNodePool]
+		if c.Clock.Since(start) > patchingTime {
+			failures[i] = errOutOfTime
+		} else if failures[i] = hooks.Prepare(ctx, claims[i], offers[pool]); failures[i] != nil {
+			c.Backoff.Failed(team.Launcher(claims[i]), Failure{Created: start, Refused: true, Reason: karpv1.ReasonLaunchFailed, Message: failures[i].Error()})
+		}
+	})
+	for i, claim := range claims {
+		if failures[i] == nil {
+			prepared = append(prepared, claim)
+		}
+	}
+	return prepared, cmp.Or(failures...)
+}
+
+func (c *Cluster) createClaim(ctx context.Context, claim *karpv1.NodeClaim, reason string) error {
+	pool := claim.Labels[karpv1.LabelNodePool]
+	if err := c.Create(ctx, claim); err != nil {
+		if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
+			message := "the API server refuses its NodeClaims: " + strings.ReplaceAll(err.Error(), claim.Name, claim.GenerateName)
+			c.Backoff.Failed(team.Launcher(claim), Failure{Created: c.Clock.Now(), Refused: true, Reason: karpv1.ReasonLaunchFailed, Message: message})
+		}
+		return fmt.Errorf("creating a claim in pool %s: %w", pool, err)
+	}
+	relaxed := strconv.FormatBool(claim.Annotations[karpv1.AnnotationMinValuesRelaxed] == "true")
+	c.Metrics.NodeClaimsCreated.WithLabelValues(reason, pool, relaxed).Inc()
+	log.FromContext(ctx).Info("created claim", "claim", claim.Name, "pool", pool, "reason", reason, "requests", claim.Spec.Resources.Requests)
+	return nil
+}
