@@ -17,6 +17,9 @@ func TestWording(t *testing.T) {
 		"other alphabets stay":         {Printable("größe 大"), "größe 大"},
 		"a sum loses its noise":        {fmt.Sprint(Rounded(tenth + 2*tenth)), "0.3"},
 		"zero has no sign":             {fmt.Sprint(Rounded(-1e-12)), "0"},
+		"a price has four decimals":    {Price(0.19), "0.1900"},
+		"a month is in whole dollars":  {Monthly(0.4), "292"},
+		"a share is rounded":           {Percent(1.0 / 3), "33%"},
 	}
 	for name, tc := range tests {
 		if tc.got != tc.want {

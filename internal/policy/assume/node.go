@@ -112,6 +112,12 @@ func foreign(node *corev1.Node) string {
 	}
 }
 
+// NodeGroup names the managed group that a node with these labels is in, if any.
+func NodeGroup(labels map[string]string) string {
+	return cmp.Or(labels["eks.amazonaws.com/nodegroup"], labels["alpha.eksctl.io/nodegroup-name"], labels["kops.k8s.io/instancegroup"],
+		labels["cloud.google.com/gke-nodepool"], labels["kubernetes.azure.com/agentpool"])
+}
+
 // label returns the value of a stable key, or else of one of its aliases.
 func label(node *corev1.Node, key string) string {
 	value := node.Labels[key]

@@ -50,11 +50,7 @@ func (g *group) hardware(key string) []string {
 func (g *group) name(taken map[string]snapshot.Supply) string {
 	const longest = validation.DNS1123LabelMaxLength - len("assumed--9999")
 	stem := cmp.Or(g.family, g.capacityType)
-	groups := g.values(func(m member) string {
-		l := m.node.Labels
-		return strings.ToLower(cmp.Or(l["eks.amazonaws.com/nodegroup"], l["alpha.eksctl.io/nodegroup-name"], l["kops.k8s.io/instancegroup"],
-			l["cloud.google.com/gke-nodepool"], l["kubernetes.azure.com/agentpool"]))
-	})
+	groups := g.values(func(m member) string { return strings.ToLower(NodeGroup(m.node.Labels)) })
 	if len(groups) == 1 && len(groups[0]) <= longest && len(validation.IsDNS1123Label(groups[0])) == 0 {
 		stem = groups[0]
 	}
