@@ -2,7 +2,6 @@ package explain
 
 import (
 	"cmp"
-	"encoding/json"
 	"io"
 	"slices"
 	"time"
@@ -88,12 +87,7 @@ func (e *Explanation) LeavesPodsOut() bool {
 }
 
 // WriteJSON writes the explanation as one JSON value.
-func (e *Explanation) WriteJSON(out io.Writer) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(e)
-}
+func (e *Explanation) WriteJSON(out io.Writer) error { return wording.WriteJSON(out, e) }
 
 func (q *inquiry) offeringOf(node int) Offering {
 	n := &q.Nodes[node]

@@ -103,7 +103,7 @@ func (p page) seats(heading string, seats []Seat) {
 		if i < rowsShown {
 			rows = append(rows, []string{
 				cmp.Or(s.Node, "(new)"), cmp.Or(s.pool(), "-"), cmp.Or(s.InstanceType, "-"), cmp.Or(s.Zone, "-"), cmp.Or(s.CapacityType, "-"),
-				fmt.Sprintf("%.4f", s.Price), strconv.Itoa(s.Pods), fmt.Sprintf("%.4f", s.Cost), s.Note,
+				wording.Price(s.Price), strconv.Itoa(s.Pods), wording.Price(s.Cost), s.Note,
 			})
 		}
 	}
@@ -196,7 +196,7 @@ func purchases(offerings []Offering) string {
 	for _, kind := range slices.Sorted(maps.Keys(counts)) {
 		parts = append(parts, fmt.Sprintf("%d new %s", counts[kind], kind))
 	}
-	return fmt.Sprintf("%s for $%.4f/h", someOf(parts), total)
+	return fmt.Sprintf("%s for %s", someOf(parts), perHour(total))
 }
 
 func (p page) node(n *Node) {
@@ -207,7 +207,7 @@ func (p page) node(n *Node) {
 	var use []string
 	for _, name := range slices.Sorted(maps.Keys(n.Allocatable)) {
 		if asked, has := n.Requested[name], n.Allocatable[name]; !asked.IsZero() && !has.IsZero() {
-			use = append(use, fmt.Sprintf("%.0f%% of %s", 100*asked.AsApproximateFloat64()/has.AsApproximateFloat64(), name))
+			use = append(use, wording.Percent(asked.AsApproximateFloat64()/has.AsApproximateFloat64())+" of "+string(name))
 		}
 	}
 	p.line("")
@@ -259,7 +259,7 @@ func (p page) fate(n *Node) {
 		p.line("  With all of that lifted, the plan saves %s more.", money(n.BlockedSaving))
 	}
 	if n.SharedSaving > 0 && n.ClusterSaving != n.BlockedSaving {
-		p.line("  With every node's blockers lifted, the plan saves %s more; this node's part is $%.4f/h.", money(n.ClusterSaving), n.SharedSaving)
+		p.line("  With every node's blockers lifted, the plan saves %s more; this node's part is %s.", money(n.ClusterSaving), perHour(n.SharedSaving))
 	}
 }
 
@@ -293,7 +293,7 @@ func (p page) purchase(n *Node) {
 	}
 	p.section("Worked out from the prices below, which may not be those at its launch:")
 	if o := n.Today.ForClaim; o != nil {
-		p.line("  For the same claim, the first choice is %s (%s, %s) for $%.4f/h.", o.InstanceType, o.CapacityType, o.Zone, o.Price)
+		p.line("  For the same claim, the first choice is %s (%s, %s) for %s.", o.InstanceType, o.CapacityType, o.Zone, perHour(o.Price))
 	}
 	if len(n.Today.ForPods) > 0 {
 		p.line("  Its present pods, on their own, would get %s.", purchases(n.Today.ForPods))
@@ -308,8 +308,10 @@ func amounts(list corev1.ResourceList) string {
 	return cmp.Or(strings.Join(parts, ", "), "no resources")
 }
 
+func perHour(dollars float64) string { return "$" + wording.Price(dollars) + "/h" }
+
 func money(hourly float64) string {
-	return fmt.Sprintf("$%.4f/h ($%.0f a month)", hourly, hourly*wording.HoursPerMonth)
+	return perHour(hourly) + " ($" + wording.Monthly(hourly) + " a month)"
 }
 
 func someOf(names []string) string { return wording.SomeOf(names, 4) }

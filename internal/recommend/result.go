@@ -1,7 +1,6 @@
 package recommend
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 
@@ -76,11 +75,7 @@ func (a *Advice) Result(costs Costs, prices string, kubectlFlags []string) (*Res
 }
 
 // WriteJSON writes the result as one JSON value.
-func (r *Result) WriteJSON(out io.Writer) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
-}
+func (r *Result) WriteJSON(out io.Writer) error { return wording.WriteJSON(out, r) }
 
 // WriteCommands writes the kubectl commands, one a line.
 func (r *Result) WriteCommands(out io.Writer) error {

@@ -39,9 +39,9 @@ func (r *Result) WriteTable(out io.Writer) error {
 
 	fmt.Fprintf(page, "Requests:  %d to change, %d about right, %d left alone; nothing has been applied\n", len(r.Changes), len(r.AboutRight), len(r.LeftAlone))
 	if r.Current > 0 {
-		fmt.Fprintf(page, "Now:       $%.4f an hour\n", r.Current)
+		fmt.Fprintf(page, "Now:       $%s an hour\n", wording.Price(r.Current))
 	}
-	fmt.Fprintf(page, "Planned:   $%.4f an hour with today's requests, $%.4f with the proposed ones\n", r.Planned, r.Advised)
+	fmt.Fprintf(page, "Planned:   $%s an hour with today's requests, $%s with the proposed ones\n", wording.Price(r.Planned), wording.Price(r.Advised))
 	fmt.Fprintf(page, "Saving:    %s\n", r.saving())
 	if r.PlannedUnschedulable+r.AdvisedUnschedulable > 0 {
 		fmt.Fprintf(page, "Unplaced:  the costs leave out pods that get no node: %d with today's requests, %d with the proposed ones\n", r.PlannedUnschedulable, r.AdvisedUnschedulable)
@@ -53,9 +53,9 @@ func (r *Result) WriteTable(out io.Writer) error {
 func (r *Result) saving() string {
 	switch {
 	case r.Saving > 0:
-		return fmt.Sprintf("$%.4f an hour ($%.0f a month, %.0f%%)", r.Saving, r.Saving*wording.HoursPerMonth, 100*r.Saving/r.Planned)
+		return fmt.Sprintf("$%s an hour ($%s a month, %s)", wording.Price(r.Saving), wording.Monthly(r.Saving), wording.Percent(r.Saving/r.Planned))
 	case r.Saving < 0:
-		return fmt.Sprintf("none; the proposed requests cost $%.4f an hour ($%.0f a month) more", -r.Saving, -r.Saving*wording.HoursPerMonth)
+		return fmt.Sprintf("none; the proposed requests cost $%s an hour ($%s a month) more", wording.Price(-r.Saving), wording.Monthly(-r.Saving))
 	case len(r.Changes) > 0:
 		return "none; the proposed requests need machines of the same price"
 	default:

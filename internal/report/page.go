@@ -102,7 +102,7 @@ func (c comparison) headline() element {
 func (c comparison) lead() string {
 	lead := "The plan: " + c.actions() + "."
 	if saving := c.saving(); saving > 0 {
-		lead = "That is " + percent(saving/c.now.cost().total) + " of what its nodes cost now. " + lead
+		lead = "That is " + wording.Percent(saving/c.now.cost().total) + " of what its nodes cost now. " + lead
 	}
 	if c.blocked.Hourly > 0 {
 		lead += " The cluster's own settings block a further " + monthly(c.blocked.Hourly) + " a month."
@@ -120,7 +120,7 @@ func (c comparison) totals() element {
 		if of.total == 0 {
 			return wording.Count(of.nodes, "node")
 		}
-		return fmt.Sprintf("%s, %s idle (%s)", wording.Count(of.nodes, "node"), monthly(of.idle), percent(of.idle/of.total))
+		return fmt.Sprintf("%s, %s idle (%s)", wording.Count(of.nodes, "node"), monthly(of.idle), wording.Percent(of.idle/of.total))
 	}
 	bound := "No plan for these pods costs less"
 	if c.blocked.Hourly > 0 {
@@ -172,7 +172,7 @@ func (c comparison) basis() element {
 	lines := []string{
 		"Prices: " + c.Prices + ". They are for machines alone, without disks or traffic, and with no discount but a NodeOverlay's. A month is 730 hours.",
 		fmt.Sprintf("A namespace pays for what its pods request, not for what they use. A node's price is divided so that a core costs as much as %d GiB of memory; "+
-			"accelerators take %s of it first. What no pod requests is idle.", gibPerCore, percent(acceleratorsPart)),
+			"accelerators take %s of it first. What no pod requests is idle.", gibPerCore, wording.Percent(acceleratorsPart)),
 		"The lower bound buys fractions of machines and ignores spread and preferences, so it may be out of reach. It keeps the nodes that are blocked.",
 		"The plan is an end state. Disruption budgets set how fast Joiner gets there.",
 	}

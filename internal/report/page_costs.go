@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/joiner-autoscaler/joiner/internal/wording"
 )
 
 // entry is a row of a table of costs.
@@ -30,7 +32,7 @@ func (e entry) row(tag string, largest float64) element {
 	cell := func(c cost) element {
 		cell := say("td.n", monthly(c.total))
 		if c.nodes > 0 && c.total > 0 {
-			add(cell, say("small", percent(c.idle/c.total)+" idle"))
+			add(cell, say("small", wording.Percent(c.idle/c.total)+" idle"))
 		}
 		return cell
 	}

@@ -37,7 +37,7 @@ func skyline(title string, f *fleet, widest, saving float64) element {
 		// The fates that both fleets have come first, so that they line up.
 		return cmp.Or(cmp.Compare(b.fate, a.fate), cmp.Compare(b.used, a.used))
 	})
-	caption := fmt.Sprintf("%s, %s requested", wording.Count(total.nodes, "node"), percent(1-total.idle/total.total))
+	caption := fmt.Sprintf("%s, %s requested", wording.Count(total.nodes, "node"), wording.Percent(1-total.idle/total.total))
 	columns := set(el("svg"), "viewBox", fmt.Sprint("0 0 ", width, " 100"), "preserveAspectRatio", "none", "aria-hidden", "true")
 
 	many, left := len(nodes) > manyColumns, 0.0
@@ -60,7 +60,7 @@ func skyline(title string, f *fleet, widest, saving float64) element {
 		}
 		column := el("g." + string(node.fate))
 		if !many {
-			add(column, say("title", fmt.Sprintf("%s: %s, %s a month, CPU %s, memory %s", node.name, node.instanceType, monthly(node.price), percent(node.cpu), percent(node.memory))))
+			add(column, say("title", fmt.Sprintf("%s: %s, %s a month, CPU %s, memory %s", node.name, node.instanceType, monthly(node.price), wording.Percent(node.cpu), wording.Percent(node.memory))))
 		}
 		add(columns, add(column, set(el("path.idle"), "d", whole.String()), set(el("path"), "d", filled.String())))
 		whole.Reset()
@@ -124,7 +124,7 @@ func (c comparison) nodes() element {
 func (n packedNode) row(reason string) element {
 	facts := slices.DeleteFunc([]string{n.instanceType, n.capacityType, n.zone, n.pool, wording.Count(n.pods, "pod"), reason}, func(fact string) bool { return fact == "" })
 	gauge := func(share float64) element {
-		return el("td.n", text(percent(share)), bar(string(n.fate), cost{total: 1, idle: 1 - share}, 1))
+		return el("td.n", text(wording.Percent(share)), bar(string(n.fate), cost{total: 1, idle: 1 - share}, 1))
 	}
 	price := "unknown"
 	if n.price > 0 {

@@ -3,7 +3,6 @@ package report
 
 import (
 	"cmp"
-	"encoding/json"
 	"io"
 	"maps"
 	"math"
@@ -131,12 +130,7 @@ func New(from *snapshot.Snapshot, plan *planner.Plan, solveTime time.Duration, p
 }
 
 // WriteJSON writes the report as one JSON value.
-func (r *Report) WriteJSON(out io.Writer) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
-}
+func (r *Report) WriteJSON(out io.Writer) error { return wording.WriteJSON(out, r) }
 
 type builder struct {
 	Report
@@ -246,7 +240,7 @@ func (b *builder) noteUncounted() {
 		b.Notes = append(b.Notes, "the costs leave out "+wording.Count(len(unpriced), "node")+" of unknown price: "+someOf(unpriced))
 	}
 	if len(leaving) > 0 {
-		b.Notes = append(b.Notes, "the costs leave out $"+price(hourly)+" an hour for "+wording.Count(len(leaving), "node")+" already leaving: "+someOf(leaving))
+		b.Notes = append(b.Notes, "the costs leave out $"+wording.Price(hourly)+" an hour for "+wording.Count(len(leaving), "node")+" already leaving: "+someOf(leaving))
 	}
 }
 

@@ -26,8 +26,8 @@ func (r *Report) WriteTable(out io.Writer) error {
 			name += " (" + n.TeamPool + ")"
 		}
 		return []string{
-			name, n.InstanceType, n.Zone, n.CapacityType, price(n.Price),
-			percent(n.CPUShare), percent(n.MemoryShare), strconv.Itoa(count(n.Pods)), largest(n.Pods),
+			name, n.InstanceType, n.Zone, n.CapacityType, wording.Price(n.Price),
+			wording.Percent(n.CPUShare), wording.Percent(n.MemoryShare), strconv.Itoa(count(n.Pods)), largest(n.Pods),
 		}
 	})
 	wording.WriteTable(buffered, []string{"RUNNING NODE", "NEW PODS", "WORKLOADS"}, len(r.Existing), func(i int) []string {
@@ -40,7 +40,7 @@ func (r *Report) WriteTable(out io.Writer) error {
 	}
 	wording.WriteTable(buffered, []string{"REMOVE", "TYPE", "REASON", "$/HOUR", "SAVES", "MOVE", "REPLACED BY"}, len(r.Remove), func(i int) []string {
 		n := &r.Remove[i]
-		return []string{n.Name, n.InstanceType, n.Reason, price(n.Price), price(n.Saving), strconv.Itoa(n.Move), someOf(replacements[n.Move])}
+		return []string{n.Name, n.InstanceType, n.Reason, wording.Price(n.Price), wording.Price(n.Saving), strconv.Itoa(n.Move), someOf(replacements[n.Move])}
 	})
 	reasons, keptFor := r.keptByReason()
 	wording.WriteTable(buffered, []string{"KEEP", "REASON"}, len(reasons), func(i int) []string {
@@ -53,11 +53,11 @@ func (r *Report) WriteTable(out io.Writer) error {
 
 	writeLines(buffered, "Assumed:", r.assumedLines())
 	writeLines(buffered, "Notes:", r.Notes)
-	writeLines(buffered, "Change:", r.changeLines(func(hourly float64) string { return "$" + price(hourly) + " an hour" }))
+	writeLines(buffered, "Change:", r.changeLines(func(hourly float64) string { return "$" + wording.Price(hourly) + " an hour" }))
 	fmt.Fprintf(buffered, "Plan:    %s\nCost:    %s\n", r.actions(), r.cost())
 	if r.LowerBound > 0 {
 		distance := max(r.HourlyCost/r.LowerBound-1, 0)
-		fmt.Fprintf(buffered, "Bound:   no plan costs under $%s an hour; this one is %.1f%% above that\n", price(r.LowerBound), 100*distance)
+		fmt.Fprintf(buffered, "Bound:   no plan costs under $%s an hour; this one is %.1f%% above that\n", wording.Price(r.LowerBound), 100*distance)
 		if distance > looseBound {
 			fmt.Fprintln(buffered, "         (the bound buys fractions of machines and ignores spread and preferences, so it may be out of reach)")
 		}
@@ -111,13 +111,13 @@ func (r *Report) actions() string {
 }
 
 func (r *Report) cost() string {
-	text := fmt.Sprintf("$%s an hour ($%.0f a month)", price(r.HourlyCost), r.HourlyCost*wording.HoursPerMonth)
+	text := fmt.Sprintf("$%s an hour ($%s a month)", wording.Price(r.HourlyCost), wording.Monthly(r.HourlyCost))
 	switch change := wording.Rounded(r.HourlyCost - r.CurrentHourlyCost); {
 	case r.CurrentHourlyCost == 0 || change == 0:
 	case change < 0:
-		text += fmt.Sprintf(", down from $%s: a saving of $%s an hour (%s)", price(r.CurrentHourlyCost), price(-change), percent(-change/r.CurrentHourlyCost))
+		text += fmt.Sprintf(", down from $%s: a saving of $%s an hour (%s)", wording.Price(r.CurrentHourlyCost), wording.Price(-change), wording.Percent(-change/r.CurrentHourlyCost))
 	default:
-		text += ", up from $" + price(r.CurrentHourlyCost)
+		text += ", up from $" + wording.Price(r.CurrentHourlyCost)
 	}
 	return text
 }
@@ -141,7 +141,3 @@ func largest(workloads []Pods) string {
 }
 
 func someOf(names []string) string { return wording.SomeOf(names, 3) }
-
-func price(dollars float64) string { return strconv.FormatFloat(dollars, 'f', 4, 64) }
-
-func percent(share float64) string { return strconv.FormatFloat(100*share, 'f', 0, 64) + "%" }

@@ -11,6 +11,7 @@ import (
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/policy"
+	"github.com/joiner-autoscaler/joiner/internal/policy/assume"
 	"github.com/joiner-autoscaler/joiner/internal/policy/move"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
 )
@@ -85,8 +86,7 @@ func nodeOf(object *corev1.Node, claim *karpv1.NodeClaim, price prices) *node {
 			n.labels = labels.Merge(claim.Labels, n.labels)
 		}
 	}
-	n.pool = cmp.Or(n.labels[karpv1.LabelNodePool], n.labels["eks.amazonaws.com/nodegroup"], n.labels["alpha.eksctl.io/nodegroup-name"],
-		n.labels["cloud.google.com/gke-nodepool"], n.labels["kubernetes.azure.com/agentpool"])
+	n.pool = cmp.Or(n.labels[karpv1.LabelNodePool], assume.NodeGroup(n.labels))
 	n.instanceType, n.zone, n.capacityType = n.labels[corev1.LabelInstanceTypeStable], n.labels[corev1.LabelTopologyZone], n.labels[karpv1.LabelCapacityType]
 	if n.launched {
 		if n.capacityType == "" {

@@ -38,7 +38,7 @@ func (c *Cluster) figures(allNodes int) []string {
 	for _, group := range c.pending {
 		pending += group.count
 	}
-	nodes, cost := wording.Count(allNodes, "node"), fmt.Sprintf("$%.3f/h ($%.0f/month)", sum.cost, sum.cost*wording.HoursPerMonth)
+	nodes, cost := wording.Count(allNodes, "node"), fmt.Sprintf("$%.3f/h ($%s/month)", sum.cost, wording.Monthly(sum.cost))
 	if sum.nodes != allNodes {
 		nodes = fmt.Sprintf("%d of %s", sum.nodes, nodes)
 	}
@@ -57,7 +57,7 @@ func loadCells(requested, allocatable amounts) []cell {
 	return []cell{percent(cpu), {tone: busy, share: cpu}, percent(memory), {tone: accent, share: memory}}
 }
 
-func percent(share float64) cell { return plain(strconv.FormatFloat(100*share, 'f', 0, 64) + "%") }
+func percent(share float64) cell { return plain(wording.Percent(share)) }
 
 func number[T int | int64](n T) cell { return plain(strconv.FormatInt(int64(n), 10)) }
 
