@@ -32,8 +32,7 @@ func CheckDemand(snapshot *planner.Snapshot) error {
 	pending := 0
 	for _, class := range snapshot.Classes {
 		if pending += class.Pending; pending > maxPods {
-			w := class.Workload
-			return fmt.Errorf("%s %s/%s: with its pods the input passes the limit of %d", w.Kind, w.Namespace, w.Name, maxPods)
+			return fmt.Errorf("%s: with its pods the input passes the limit of %d", class.Workload, maxPods)
 		}
 	}
 	for _, pool := range snapshot.Pools {

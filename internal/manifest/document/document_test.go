@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	goyaml "go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
 )
@@ -109,6 +110,7 @@ func TestFaultsNameTheirLineAndCause(t *testing.T) {
 		"a large List and another": {"items:\n- a: " + strings.Repeat("x", largeList) + "\nkind: List\nitems:\n- b: c\nkind: List\n", "is a --- line missing"},
 		"too many objects":         {"[" + strings.Repeat("{},", 2*maxObjects) + "{}]", "limit of 1000000 objects"},
 		"too many documents":       {strings.Repeat("a\n---\n", 2*maxObjects), "limit of 1000000 objects"},
+		"too many in inner Lists":  {"[" + strings.Repeat(`{"kind": "List", "items": [`+strings.Repeat("{},", 999)+"{}]},", maxObjects/1000) + "{}]", "limit of 1000000 objects"},
 		"an alias of itself":       {"a: &a [*a]\n", "nested deeper"},
 		"deep YAML":                {"a: " + strings.Repeat("[", 500) + strings.Repeat("]", 500), "nested deeper"},
 		"deep JSON":                {`{"a": ` + strings.Repeat("[", 500) + strings.Repeat("]", 500) + "}", "nested deeper"},
@@ -117,11 +119,22 @@ func TestFaultsNameTheirLineAndCause(t *testing.T) {
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
-			_, err := read(tc.text)
+			_, err := Read([]string{Stdin}, strings.NewReader(tc.text), func(*Object) (bool, error) { return true, nil })
 			if err == nil || !strings.Contains(err.Error(), tc.want) || strings.Contains(err.Error(), "\n") {
 				t.Errorf("got %v, want one line with %q", err, tc.want)
 			}
 		})
+	}
+}
+
+func TestOnlyAliasesAreBlamedForGrowth(t *testing.T) {
+	var node goyaml.Node
+	if err := goyaml.Unmarshal([]byte("[a, b, c]"), &node); err != nil {
+		t.Fatal(err)
+	}
+	spent := expansion{piece: pieceOf("")}
+	if _, err := spent.value(node.Content[0], 0); err != nil {
+		t.Errorf("a document with no alias is refused: %v", err)
 	}
 }
 

@@ -47,7 +47,7 @@ func (e *expansion) faultAt(node *yaml.Node, format string, args ...any) error {
 }
 
 func (e *expansion) value(node *yaml.Node, depth int) (any, error) {
-	if e.budget -= valueBytes + len(node.Value); e.budget < 0 {
+	if e.budget -= valueBytes + len(node.Value); e.budget < 0 && e.aliases > 0 {
 		return nil, e.faultAt(node, "with its aliases expanded, the document passes the limit of %d times its size or %d MiB", maxGrowth, 2*maxObjectBytes>>20)
 	}
 	if e.aliases > 0 && !e.affords(node) {

@@ -64,11 +64,16 @@ func Read[T any](paths []string, stdin io.Reader, use func(*Object) (T, error)) 
 		pieces[i].text = bytes.Clone(pieces[i].text)
 	}
 	results := make([][]T, len(pieces))
+	// A List that was not cut up holds more objects than its one piece.
+	var count atomic.Int64
 	err := inParallel(len(pieces), func(i int) error {
 		objects, err := pieces[i].objects()
 		pieces[i].text = nil
 		if err != nil {
 			return err
+		}
+		if count.Add(int64(len(objects))) > maxObjects {
+			return fmt.Errorf("%s: %w", pieces[i].file, errTooMany)
 		}
 		for _, object := range objects {
 			result, err := use(object)
