@@ -1,10 +1,7 @@
 package manifest
 
 import (
-	"errors"
-	"fmt"
 	"reflect"
-	"strings"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -23,7 +20,6 @@ import (
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	karpv1alpha1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1alpha1"
-	"github.com/joiner-autoscaler/joiner/internal/manifest/document"
 )
 
 // kind is a kind on which a plan depends.
@@ -112,46 +108,5 @@ func allKinds() []*kind {
 		define(core, "persistentvolumes", clusterWide, func(s *Set) *[]*corev1.PersistentVolume { return &s.Volumes }),
 		define(storage, "storageclasses", clusterWide, func(s *Set) *[]*storagev1.StorageClass { return &s.StorageClasses }),
 		define(storage, "csinodes", clusterWide, func(s *Set) *[]*storagev1.CSINode { return &s.CSINodes }),
-	}
-}
-
-var errNoKind = errors.New("kind: needed, as in every Kubernetes object")
-
-// readsAllOf reports whether allKinds has every kind of a group that users write.
-func readsAllOf(group string) bool {
-	return group == appsv1.GroupName || group == batchv1.GroupName || group == karpv1.Group || group == awsv1.Group
-}
-
-// kindOf returns the object's kind, or nil if no plan depends on it. What looks like a failed attempt
-// at one of the kinds is a fault; what another project calls by the same name is not.
-func kindOf(object *document.Object, kinds []*kind) (*kind, error) {
-	name, apiVersion := object.GetKind(), object.GetAPIVersion()
-	if name == "" {
-		return nil, errNoKind
-	}
-	group := ""
-	if before, _, found := strings.Cut(apiVersion, "/"); found {
-		group = before
-	}
-	var intended *kind
-	for _, k := range kinds {
-		if k.name == name && k.resource.GroupVersion().String() == apiVersion {
-			return k, nil
-		}
-		// Only the groups of Kubernetes itself have no dot.
-		ours := !strings.Contains(group, ".") || document.Resembles(group, k.resource.Group)
-		if ours && document.Resembles(name, k.name) && (intended == nil || k.name == name) {
-			intended = k
-		}
-	}
-	switch {
-	case intended == nil && readsAllOf(group) && name != "ControllerRevision" && !object.Stored():
-		return nil, fmt.Errorf("kind: the group %s has no such kind", group)
-	case intended == nil:
-		return nil, nil
-	case intended.name != name:
-		return nil, fmt.Errorf("kind: unknown; did you mean %s?", intended.name)
-	default:
-		return nil, fmt.Errorf("apiVersion: found %q, but a %s needs %s", apiVersion, name, intended.resource.GroupVersion())
 	}
 }

@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/joiner-autoscaler/joiner/api"
 	awsv1 "github.com/joiner-autoscaler/joiner/api/aws/v1"
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	"github.com/joiner-autoscaler/joiner/internal/manifest/document"
@@ -44,11 +47,12 @@ func Read(paths []string, stdin io.Reader) (*Set, error) {
 
 type reader struct {
 	kinds   []*kind
+	scheme  func() *runtime.Scheme
 	decoder *document.Decoder
 }
 
 func newReader() *reader {
-	return &reader{kinds: allKinds(), decoder: &document.Decoder{Inert: []string{
+	return &reader{kinds: allKinds(), scheme: sync.OnceValue(api.NewScheme), decoder: &document.Decoder{Inert: []string{
 		"args", "automountServiceAccountToken", "command", "dnsConfig", "dnsPolicy", "enableServiceLinks", "env", "envFrom",
 		"hostAliases", "image", "imagePullPolicy", "imagePullSecrets", "lifecycle", "livenessProbe", "minReadySeconds",
 		"progressDeadlineSeconds", "readinessProbe", "revisionHistoryLimit", "securityContext", "serviceAccountName",
@@ -79,7 +83,7 @@ func (r *reader) take(object *document.Object) (entry, error) {
 // admit decodes, defaults and checks an object, which it may change.
 func (r *reader) admit(source *document.Object) (entry, error) {
 	result := entry{title: source.String()}
-	k, err := kindOf(source, r.kinds)
+	k, err := r.kindOf(source)
 	switch {
 	case isKustomization(source):
 		result.remarks = []string{"a kustomization is not applied, so its patches and replicas are missing; give the output of kustomize build"}
