@@ -20,6 +20,7 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/account"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/catalog"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/supply"
+	"github.com/joiner-autoscaler/joiner/internal/wording"
 )
 
 type catalogOptions struct {
@@ -67,6 +68,7 @@ func (o *catalogOptions) run(cmd *cobra.Command) error {
 		if input, err = manifest.Read(o.files, cmd.InOrStdin()); err != nil {
 			return err
 		}
+		printWarnings(cmd, input.Warnings)
 		if len(input.EC2NodeClasses) != 1 {
 			return fmt.Errorf("-f must give one EC2NodeClass, and gives %d", len(input.EC2NodeClasses))
 		}
@@ -136,5 +138,5 @@ func lowestPrice(prices []float64) string {
 	if len(prices) == 0 {
 		return "-"
 	}
-	return fmt.Sprintf("%.4f", slices.Min(prices))
+	return wording.Price(slices.Min(prices))
 }

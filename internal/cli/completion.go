@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -13,6 +14,9 @@ import (
 
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/catalog"
 )
+
+// completionTimeout is how long a press of the tab key may wait for a cluster.
+const completionTimeout = 5 * time.Second
 
 // addCompletions completes the values of every flag that has no completion of its own.
 // A flag means the same in each command, so its name decides.

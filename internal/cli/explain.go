@@ -7,14 +7,12 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/joiner-autoscaler/joiner/internal/explain"
@@ -22,9 +20,6 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/manifest/document"
 	"github.com/joiner-autoscaler/joiner/internal/wording"
 )
-
-// completionTimeout is how long a press of the tab key may wait for a cluster.
-const completionTimeout = 5 * time.Second
 
 type explainOptions struct {
 	source source
@@ -88,6 +83,7 @@ func (o *explainOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	in.warn(cmd, state)
 
 	progress := startProgress(cmd.ErrOrStderr())
 	progress.say("Planning")
@@ -95,7 +91,6 @@ func (o *explainOptions) run(cmd *cobra.Command, args []string) error {
 	if progress.stop(); err != nil {
 		return err
 	}
-	in.warn(cmd, state)
 	if err := write(answer, cmd.OutOrStdout()); err != nil {
 		return err
 	}
@@ -178,11 +173,11 @@ func (o *explainOptions) readFiles() *manifest.Set {
 }
 
 func (o *explainOptions) listNames(ctx context.Context, resource schema.GroupVersionResource, namespace string) []string {
-	config, err := o.source.connection.ClientConfig()
+	config, err := serialConfig(o.source.connection)
 	if err != nil {
 		return nil
 	}
-	config.Timeout, config.WarningHandler = completionTimeout, rest.NoWarnings{}
+	config.Timeout = completionTimeout
 	client, err := metadata.NewForConfig(config)
 	if err != nil {
 		return nil

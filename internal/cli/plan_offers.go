@@ -22,6 +22,8 @@ import (
 // offerSource stands in for a provider when there is only a plan to make.
 type offerSource struct {
 	catalogFile, region string
+	// file is kept once it has been read, since it may be a pipe.
+	file *joinerv1.InstanceCatalog
 }
 
 // poolOffers is what the pools of some input can buy.
@@ -34,18 +36,19 @@ type poolOffers struct {
 	plain func() ([]joinerv1.InstanceType, error)
 }
 
-func (s offerSource) load(input *manifest.Set, now time.Time) (poolOffers, error) {
+func (s *offerSource) load(input *manifest.Set, now time.Time) (_ poolOffers, err error) {
 	if s.catalogFile == "" {
 		return builtInOffers(input, cmp.Or(s.region, regionOf(input)), now)
 	}
-	file, err := manifest.ReadCatalog(s.catalogFile)
-	if err != nil {
-		return poolOffers{}, err
+	if s.file == nil {
+		if s.file, err = manifest.ReadCatalog(s.catalogFile); err != nil {
+			return poolOffers{}, err
+		}
 	}
 	offers := poolOffers{supplies: map[string]snapshot.Supply{}, description: "from " + s.catalogFile}
-	offers.plain = func() ([]joinerv1.InstanceType, error) { return file.InstanceTypes, nil }
+	offers.plain = func() ([]joinerv1.InstanceType, error) { return s.file.InstanceTypes, nil }
 	for _, pool := range input.NodePools {
-		offers.supplies[pool.Name] = snapshot.Supply{Types: file.InstanceTypes}
+		offers.supplies[pool.Name] = snapshot.Supply{Types: s.file.InstanceTypes}
 	}
 	return offers, nil
 }

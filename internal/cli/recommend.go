@@ -91,6 +91,7 @@ func (o *recommendOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	in.warn(cmd, state)
 	advice, err := o.advise(cmd, in, prometheus)
 	if err != nil {
 		return err
@@ -108,7 +109,6 @@ func (o *recommendOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	in.warn(cmd, state)
 	return write(result, cmd.OutOrStdout())
 }
 
@@ -117,11 +117,11 @@ func (o *recommendOptions) load(cmd *cobra.Command) (*planInput, error) {
 	if err != nil || len(o.source.files) > 0 {
 		return in, err
 	}
-	client, err := o.source.client()
+	config, err := o.source.config()
 	if err != nil {
 		return nil, err
 	}
-	return in, in.set.AddSizing(cmd.Context(), client)
+	return in, in.set.AddSizing(cmd.Context(), config)
 }
 
 // advise takes nil for no Prometheus.

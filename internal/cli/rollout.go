@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -177,14 +176,10 @@ func addShowSecretsFlag(cmd *cobra.Command) *bool {
 }
 
 func (r rolloutCommands) connect(ctx context.Context, cmd *cobra.Command) (*rollout.Client, error) {
-	config, err := r.connection.ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("there is no cluster to talk to: give --kubeconfig, or set KUBECONFIG")
-	}
+	config, err := serialConfig(r.connection)
 	if err != nil {
 		return nil, err
 	}
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	config.Wrap(mend.New().Transport)
 	// Discovery takes no context.
 	if deadline, set := ctx.Deadline(); set && config.Timeout == 0 {
@@ -229,11 +224,8 @@ func (r rolloutCommands) forOnePool(cmd *cobra.Command, act func(*rollout.Client
 	return r.forEachPool(cmd, act)
 }
 
-// completionPatience is the longest that the tab key waits for a cluster.
-const completionPatience = 5 * time.Second
-
 func (r rolloutCommands) completePools(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
 	var choices []cobra.Completion
 	if c, err := r.connect(ctx, cmd); err == nil {
@@ -253,7 +245,7 @@ func (r rolloutCommands) completePools(cmd *cobra.Command, args []string, typed 
 func (r rolloutCommands) addRevisionFlag(cmd *cobra.Command, name, usage string) *uint32 {
 	number := cmd.Flags().Uint32(name, 0, usage)
 	_ = cmd.RegisterFlagCompletionFunc(name, func(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
 		var choices []cobra.Completion
 		pools, _ := rollout.Names(args)

@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -96,36 +94,4 @@ func runController(cmd *cobra.Command, kubeconfig clientcmd.ClientConfig, settin
 	}
 	builders := prepareProviders(settings, chosen)
 	return operator.Run(log.IntoContext(cmd.Context(), logger), config, settings, builders...)
-}
-
-// addKubeconfigFlags returns the connection that the flags, $KUBECONFIG, the home folder or the pod itself give.
-func addKubeconfigFlags(flags *pflag.FlagSet) clientcmd.ClientConfig {
-	rules, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
-	flags.StringVar(&rules.ExplicitPath, "kubeconfig", "", "path of the kubeconfig file (default kubectl's, or the pod's service account)")
-	flags.StringVar(&overrides.CurrentContext, "context", "", "kubeconfig context to use")
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
-}
-
-func restConfig(kubeconfig clientcmd.ClientConfig) (*rest.Config, error) {
-	config, err := kubeconfig.ClientConfig()
-	switch {
-	case clientcmd.IsEmptyConfig(err):
-		return nil, errors.New("no cluster is configured: give --kubeconfig, set KUBECONFIG, or try `joiner demo`")
-	case err != nil:
-		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
-	default:
-		return config, nil
-	}
-}
-
-// commit is the revision that the Go toolchain stamped on the binary, if it did.
-func commit() string {
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range build.Settings {
-			if setting.Key == "vcs.revision" {
-				return setting.Value
-			}
-		}
-	}
-	return ""
 }

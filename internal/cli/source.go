@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -68,8 +67,9 @@ func (s *source) addFlags(cmd *cobra.Command) {
 }
 
 func (s *source) load(cmd *cobra.Command) (*planInput, error) {
-	if slices.Contains(s.files, document.Stdin) && slices.Contains(s.changes, document.Stdin) {
-		return nil, errors.New("standard input can go to -f or to --with, but not to both")
+	files, changes, catalog := slices.Contains(s.files, document.Stdin), slices.Contains(s.changes, document.Stdin), s.offers.catalogFile == document.Stdin
+	if files && changes || (files || changes) && catalog {
+		return nil, errors.New("standard input can go to only one of -f, --with and --catalog")
 	}
 	set, err := s.read(cmd)
 	if err != nil {
@@ -150,17 +150,6 @@ func (in *planInput) warnOfFaults(cmd *cobra.Command, state *snapshot.Snapshot) 
 	}
 }
 
-// addKubectlFlags adds kubectl's connection flags, but for --namespace. They come from client-go,
-// since cli-runtime's bring in the plugin package, with which the linker keeps all unused code.
-func addKubectlFlags(flags *pflag.FlagSet) clientcmd.ClientConfig {
-	rules, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
-	flags.StringVar(&rules.ExplicitPath, "kubeconfig", "", "path of the kubeconfig file (default kubectl's)")
-	names := clientcmd.RecommendedConfigOverrideFlags("")
-	names.ContextOverrideFlags.Namespace.LongName, names.ClusterOverrideFlags.APIServer.ShortName = "", "s"
-	clientcmd.BindOverrideFlags(overrides, flags, names)
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
-}
-
 func addFilesFlag(cmd *cobra.Command, files *[]string) {
 	cmd.Flags().StringArrayVarP(files, "filename", "f", nil, "YAML or JSON file, folder of them, or - for standard input; may be repeated")
 }
@@ -187,25 +176,12 @@ func (s *source) read(cmd *cobra.Command) (*manifest.Set, error) {
 	})
 }
 
-func (s *source) client() (dynamic.Interface, error) {
-	config, err := s.config()
-	if err != nil {
-		return nil, err
-	}
-	return dynamic.NewForConfig(config)
-}
-
 func (s *source) config() (*rest.Config, error) {
-	config, err := s.connection.ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
+	config, err := serialConfig(s.connection)
+	if errors.Is(err, errNoCluster) {
 		return nil, errors.New("there is no cluster to read: give files with -f, or a kubeconfig")
 	}
-	if err != nil {
-		return nil, err
-	}
-	// Requests go one at a time, so they need no rate limit.
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
-	return config, nil
+	return config, err
 }
 
 // title names the files, or the cluster by its context.
@@ -220,8 +196,7 @@ func (s *source) title(cmd *cobra.Command) string {
 	if len(names) > 0 {
 		return strings.Join(names, ", ")
 	}
-	config, _ := s.connection.RawConfig() // the cluster has been read through it
-	return cmp.Or(cmd.Flag("context").Value.String(), config.CurrentContext, "the cluster")
+	return cmp.Or(contextName(cmd, s.connection), "the cluster")
 }
 
 func printWarnings(cmd *cobra.Command, lists ...[]string) {

@@ -80,20 +80,11 @@ func (o *topOptions) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	if !o.once && top.CanShow(out) {
-		return top.Show(ctx, out, top.View{Title: o.title(cmd, config.Host), Query: o.query, Look: watcher.Look})
+		return top.Show(ctx, out, top.View{Title: cmp.Or(contextName(cmd, o.connection), config.Host), Query: o.query, Look: watcher.Look})
 	}
 	cluster := watcher.Look()
 	printWarnings(cmd, cluster.Problems)
 	return top.WriteText(out, cluster, o.query)
-}
-
-// title names the context, unless a flag points somewhere else.
-func (o *topOptions) title(cmd *cobra.Command, host string) string {
-	file, err := o.connection.RawConfig()
-	if flags := cmd.Flags(); err != nil || flags.Changed("server") || flags.Changed("cluster") {
-		return host
-	}
-	return cmp.Or(cmd.Flag("context").Value.String(), file.CurrentContext, host)
 }
 
 // builtInCatalogs looks each machine up in its own region. One in a region without data has no price.

@@ -33,3 +33,15 @@ func version() string {
 	}
 	return "(devel)"
 }
+
+// commit is the revision that the Go toolchain stamped on the binary, if it did.
+func commit() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range build.Settings {
+			if setting.Key == "vcs.revision" {
+				return setting.Value
+			}
+		}
+	}
+	return ""
+}

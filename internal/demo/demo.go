@@ -142,7 +142,7 @@ func (d *demo) play(ctx context.Context, act act) error {
 	return err
 }
 
-// follow looks at the cluster until done, which is also told how long there has been none.
+// follow looks at the cluster until done, which is also told for how long nothing has changed.
 func (d *demo) follow(ctx context.Context, done func(now state, still time.Duration) bool) error {
 	changedAt := time.Now()
 	return wait.PollUntilContextCancel(ctx, pollPeriod, true, func(ctx context.Context) (bool, error) {

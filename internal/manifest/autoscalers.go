@@ -2,14 +2,12 @@ package manifest
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 
 	"github.com/joiner-autoscaler/joiner/internal/manifest/document"
 )
@@ -21,9 +19,11 @@ func isAutoscaler(object *document.Object) bool {
 
 // AddSizing adds what ReadCluster leaves out and advice on requests needs: the pod autoscalers, and
 // the CronJobs that have run, which change no plan. What the Set has already takes precedence.
-func (s *Set) AddSizing(ctx context.Context, client dynamic.Interface) error {
-	reader := newReader()
-	var entries []entry
+func (s *Set) AddSizing(ctx context.Context, config *rest.Config) error {
+	cluster, err := newLister(config)
+	if err != nil {
+		return err
+	}
 	for _, k := range []struct {
 		resource schema.GroupVersionResource
 		optional bool
@@ -33,13 +33,11 @@ func (s *Set) AddSizing(ctx context.Context, client dynamic.Interface) error {
 		{schema.GroupVersionResource{Group: "autoscaling.k8s.io", Version: "v1", Resource: "verticalpodautoscalers"}, true},
 		{schema.GroupVersionResource{Group: "keda.sh", Version: "v1alpha1", Resource: "scaledobjects"}, true},
 	} {
-		listed, err := reader.list(ctx, client.Resource(k.resource), func(int) {})
-		if err != nil && (!k.optional || !apierrors.IsNotFound(err)) {
-			return fmt.Errorf("listing %s: %w", k.resource.GroupResource(), err)
+		if err := cluster.add(ctx, k.resource, k.optional, func(int) {}); err != nil {
+			return err
 		}
-		entries = append(entries, listed...)
 	}
-	listed, err := reader.assemble(entries)
+	listed, err := cluster.set()
 	if err != nil {
 		return err
 	}

@@ -21,54 +21,78 @@ import (
 // has no objects; any other failure is an error, since a plan from a part of a cluster would be wrong.
 // Before each request, progress is told the resource and how many of it have been read.
 func ReadCluster(ctx context.Context, config *rest.Config, progress func(resource string, read int)) (*Set, error) {
-	config = rest.CopyConfig(config)
-	config.Wrap(mend.New().Transport)
-	client, err := dynamic.NewForConfig(config)
+	cluster, err := newLister(config)
 	if err != nil {
 		return nil, err
 	}
-	reader := newReader()
-	var entries []entry
-	for _, k := range reader.kinds {
+	for _, k := range cluster.reader.kinds {
 		// In a running cluster a CronJob asks for nothing until it has made a Job.
 		if _, ok := k.empty().(*batchv1.CronJob); ok {
 			continue
 		}
-		listed, err := reader.list(ctx, client.Resource(k.resource), func(read int) { progress(k.resource.Resource, read) })
-		if k.schema != nil && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && isAbsent(ctx, config, k.resource)) {
-			continue
+		if err := cluster.add(ctx, k.resource, k.schema != nil, func(read int) { progress(k.resource.Resource, read) }); err != nil {
+			return nil, err
 		}
-		if err != nil {
-			return nil, fmt.Errorf("listing %s: %w", k.resource.GroupResource(), err)
-		}
-		entries = append(entries, listed...)
 	}
-	return reader.assemble(entries)
+	return cluster.set()
+}
+
+// lister gathers the objects of a cluster, a resource at a time.
+type lister struct {
+	reader    *reader
+	objects   dynamic.Interface
+	discovery rest.Interface
+	entries   []entry
+}
+
+func newLister(config *rest.Config) (*lister, error) {
+	config = rest.CopyConfig(config)
+	config.Wrap(mend.New().Transport)
+	objects, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	server, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return &lister{reader: newReader(), objects: objects, discovery: server.RESTClient()}, nil
+}
+
+func (l *lister) set() (*Set, error) { return l.reader.assemble(l.entries) }
+
+// add lists a resource. If it is optional, it need not be installed, and then takes no permission.
+func (l *lister) add(ctx context.Context, resource schema.GroupVersionResource, optional bool, progress func(read int)) error {
+	listed, err := l.list(ctx, resource, progress)
+	if optional && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && l.isAbsent(ctx, resource)) {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("listing %s: %w", resource.GroupResource(), err)
+	}
+	l.entries = append(l.entries, listed...)
+	return nil
 }
 
 // isAbsent reports whether the server is sure not to have a resource. It refuses a list before it looks
 // whether there is such a kind, but tells every user which kinds there are.
-func isAbsent(ctx context.Context, config *rest.Config, resource schema.GroupVersionResource) bool {
-	client, err := discovery.NewDiscoveryClientForConfig(config)
-	if err != nil {
-		return false
-	}
+func (l *lister) isAbsent(ctx context.Context, resource schema.GroupVersionResource) bool {
 	var served metav1.APIResourceList
-	err = client.RESTClient().Get().AbsPath("apis", resource.Group, resource.Version).Do(ctx).Into(&served)
+	err := l.discovery.Get().AbsPath("apis", resource.Group, resource.Version).Do(ctx).Into(&served)
 	return apierrors.IsNotFound(err) ||
 		err == nil && !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Resource })
 }
 
-func (r *reader) list(ctx context.Context, resource dynamic.ResourceInterface, progress func(read int)) ([]entry, error) {
+func (l *lister) list(ctx context.Context, resource schema.GroupVersionResource, progress func(read int)) ([]entry, error) {
 	var entries []entry
 	for options := (metav1.ListOptions{Limit: 500}); ; {
 		progress(len(entries))
-		page, err := resource.List(ctx, options)
+		page, err := l.objects.Resource(resource).List(ctx, options)
 		if err != nil {
 			return nil, err
 		}
 		for _, item := range page.Items {
-			e, err := r.admit(&document.Object{Unstructured: item, Origin: "cluster"})
+			e, err := l.reader.admit(&document.Object{Unstructured: item, Origin: "cluster"})
 			if err != nil {
 				return nil, err
 			}

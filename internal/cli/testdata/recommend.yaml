@@ -83,7 +83,11 @@ metadata: {name: reader}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: reader}
-rules: [{apiGroups: ["*"], resources: ["*"], verbs: [list]}]
+# It has no rule for the autoscalers that are not installed.
+rules:
+  - apiGroups: ["", apps, autoscaling, batch, policy, node.k8s.io, scheduling.k8s.io, storage.k8s.io, karpenter.sh, karpenter.k8s.aws, autoscaling.x-k8s.io, joiner.dev]
+    resources: ["*"]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
