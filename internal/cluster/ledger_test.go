@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
@@ -51,9 +52,9 @@ func (shop) InstanceTypes(context.Context, *karpv1.NodePool) ([]joinerv1.Instanc
 	return []joinerv1.InstanceType{sized("large", "8"), sized("small", "2")}, nil
 }
 
-func startCluster(t *testing.T) *Cluster {
+func startCluster(t *testing.T, installed []*apiextensionsv1.CustomResourceDefinition) *Cluster {
 	t.Helper()
-	box := sandboxtest.StartAPI(t, sandbox.Options{CRDs: crds.All()})
+	box := sandboxtest.StartAPI(t, sandbox.Options{CRDs: installed})
 	log.SetLogger(logr.Discard())
 	options := ManagerOptions(api.NewScheme())
 	options.Metrics.BindAddress = "0"
@@ -83,8 +84,18 @@ func (l lossy) Create(ctx context.Context, object client.Object, _ ...client.Cre
 	return errors.Join(l.Client.Create(ctx, object, client.DisableReadYourWritesConsistency), context.DeadlineExceeded)
 }
 
+// unlisted fails every listing of claims.
+type unlisted struct{ client.Client }
+
+func (u unlisted) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
+	if _, ofClaims := list.(*karpv1.NodeClaimList); ofClaims {
+		return errors.New("claims were listed")
+	}
+	return u.Client.List(ctx, list, options...)
+}
+
 func TestLedger(t *testing.T) {
-	c := startCluster(t)
+	c := startCluster(t, crds.All())
 	limited := func(t *testing.T, name string, limit corev1.ResourceName, amount string) func(types ...string) *karpv1.NodeClaim {
 		t.Helper()
 		pool := newPool(name)
@@ -179,6 +190,18 @@ func TestLedger(t *testing.T) {
 		expect(t, Order{Claims: []*karpv1.NodeClaim{old}}, 1)
 		expect(t, Order{Claims: []*karpv1.NodeClaim{claim("small"), claim("small")}, Together: true}, 0)
 		expect(t, Order{Claims: []*karpv1.NodeClaim{claim("small"), claim("small")}, Together: true, Replaces: []string{old.Name}}, 2)
+	})
+	t.Run("a claim from elsewhere gets its revision at a cost that does not grow with its pool", func(t *testing.T) {
+		claim := limited(t, "by-hand", karpv1.ResourceNodes, "1")("small")
+		if err := c.Create(t.Context(), claim); err != nil {
+			t.Fatal(err)
+		}
+		sound := c.Client
+		defer func() { c.Client = sound }()
+		c.Client = unlisted{sound}
+		if _, err := c.ProviderOf(t.Context(), claim); err != nil || joinerv1.RevisionOf(claim) != 1 {
+			t.Errorf("it has revision %d and the error %v, want 1", joinerv1.RevisionOf(claim), err)
+		}
 	})
 	t.Run("a claim counts though the reply to its creation was lost", func(t *testing.T) {
 		claim := limited(t, "lost", karpv1.ResourceNodes, "1")

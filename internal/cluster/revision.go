@@ -100,23 +100,20 @@ func (c *Cluster) ProviderFor(ctx context.Context, pool *karpv1.NodePool) (provi
 	if err != nil {
 		return c.Provider, err
 	}
-	slots, err := c.canarySlots(ctx, pool.Name, standing)
-	if slots > 0 {
+	rivals, err := c.canaryRivals(ctx, pool.Name, standing)
+	if err == nil && standing.CanarySlots(rivals) > 0 {
 		// Otherwise a pod that only the new revision can hold would never bring on a canary.
 		return c.Provider.At(standing.Revision(standing.Target())), nil
 	}
 	return c.Provider.At(standing.Launch()), err
 }
 
-func (c *Cluster) canarySlots(ctx context.Context, pool string, standing *rollout.Standing) (int, error) {
+// canaryRivals returns the claims that may have taken a pool's places for canaries. While it has no such places, none are listed.
+func (c *Cluster) canaryRivals(ctx context.Context, pool string, standing *rollout.Standing) ([]*karpv1.NodeClaim, error) {
 	if !standing.WantsCanaries() {
-		return 0, nil
+		return nil, nil
 	}
-	claims, err := c.ClaimsIn(ctx, pool)
-	if err != nil {
-		return 0, err
-	}
-	return standing.CanarySlots(claims), nil
+	return c.ClaimsIn(ctx, pool)
 }
 
 // ProviderOf returns the provider as of the revision that a claim records. One that records none is given one first.

@@ -32,7 +32,7 @@ func (c *Cluster) assignRevisions(ctx context.Context, order Order) error {
 		if err != nil {
 			return err
 		}
-		existing, err := c.ClaimsIn(ctx, key.pool)
+		existing, err := c.canaryRivals(ctx, key.pool, standing)
 		if err != nil {
 			return err
 		}

@@ -75,9 +75,10 @@ func (c *Cluster) watch(ctx context.Context) error {
 	)
 }
 
+// index leaves out the objects whose key is empty.
 func index[T any, P objectPointer[T]](ctx context.Context, c *Cluster, name string, key func(P) string) error {
 	return c.cache.IndexField(ctx, P(new(T)), name, func(object client.Object) []string {
-		if typed, ok := object.(P); ok {
+		if typed, ok := object.(P); ok && key(typed) != "" {
 			return []string{key(typed)}
 		}
 		return nil
