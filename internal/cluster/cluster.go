@@ -77,6 +77,8 @@ type Cluster struct {
 	launching sync.Map
 	unsteered atomic.Bool
 	warnedAt  atomic.Int64
+	// servedEditions holds whether each edition of a CRD serves our version.
+	servedEditions sync.Map
 }
 
 // ManagerOptions returns the options that New relies on its manager to have.

@@ -7,16 +7,17 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	bufferv1 "github.com/joiner-autoscaler/joiner/api/autoscaling/v1beta1"
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
-	karpv1alpha1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1alpha1"
 )
 
 // The CRDs without which nothing works.
@@ -25,19 +26,17 @@ const (
 	NodeClaimCRD = "nodeclaims." + karpv1.Group
 )
 
-const (
-	overlayCRD  = "nodeoverlays." + karpv1.Group
-	bufferCRD   = "capacitybuffers." + bufferv1.Group
-	policyCRD   = "nodepoolpolicies." + joinerv1.Group
-	teamCRD     = "teampools." + joinerv1.Group
-	revisionCRD = "nodeclassrevisions." + joinerv1.Group
-	rolloutCRD  = "nodepoolrollouts." + joinerv1.Group
-	hooksCRD    = "extensionconfigs." + joinerv1.Group
-)
-
-// OptionalCRDs names the CRDs that may be installed later, or never.
-func OptionalCRDs() []string {
-	return []string{overlayCRD, bufferCRD, policyCRD, teamCRD, revisionCRD, rolloutCRD, hooksCRD}
+// OptionalCRDs names, by kind, the CRDs that may be installed later, or never.
+func OptionalCRDs() map[string]string {
+	return map[string]string{
+		"NodeOverlay":       "nodeoverlays." + karpv1.Group,
+		"CapacityBuffer":    "capacitybuffers." + bufferv1.Group,
+		"NodePoolPolicy":    "nodepoolpolicies." + joinerv1.Group,
+		"TeamPool":          "teampools." + joinerv1.Group,
+		"NodeClassRevision": "nodeclassrevisions." + joinerv1.Group,
+		"NodePoolRollout":   "nodepoolrollouts." + joinerv1.Group,
+		"ExtensionConfig":   "extensionconfigs." + joinerv1.Group,
+	}
 }
 
 // ErrCRDDeleting means that objects are being deleted because their CRD is, not because anyone wants machines to end.
@@ -49,36 +48,48 @@ func crdMetadata() *metav1.PartialObjectMetadata {
 	return crd
 }
 
-// Installed reports whether the API serves a kind. Only those that Joiner can do without are ever missing.
+// Installed reports whether the API serves a kind, in our version. Only those that Joiner can do without are ever missing.
 func (c *Cluster) Installed(ctx context.Context, kind client.Object) (bool, error) {
-	var name string
-	switch kind.(type) {
-	case *karpv1alpha1.NodeOverlay:
-		name = overlayCRD
-	case *bufferv1.CapacityBuffer:
-		name = bufferCRD
-	case *joinerv1.NodePoolPolicy:
-		name = policyCRD
-	case *joinerv1.TeamPool:
-		name = teamCRD
-	case *joinerv1.NodeClassRevision:
-		name = revisionCRD
-	case *joinerv1.NodePoolRollout:
-		name = rolloutCRD
-	case *joinerv1.ExtensionConfig:
-		name = hooksCRD
-	case *karpv1.NodePool:
-		name = NodePoolCRD
-	case *karpv1.NodeClaim:
-		name = NodeClaimCRD
-	default:
+	gvk, err := c.GroupVersionKindFor(kind)
+	if err != nil {
+		return false, err
+	}
+	optional := OptionalCRDs()
+	if c.Settings.DryRun {
+		optional["NodePool"], optional["NodeClaim"] = NodePoolCRD, NodeClaimCRD
+	}
+	name, mayLack := optional[gvk.Kind]
+	if !mayLack {
 		return true, nil
 	}
-	if !c.Settings.DryRun && (name == NodePoolCRD || name == NodeClaimCRD) {
-		return true, nil
+	crd := crdMetadata()
+	if err := c.cache.Get(ctx, client.ObjectKey{Name: name}, crd, client.UnsafeDisableDeepCopy); err != nil {
+		return false, client.IgnoreNotFound(err)
 	}
-	err := c.cache.Get(ctx, client.ObjectKey{Name: name}, crdMetadata(), client.UnsafeDisableDeepCopy)
-	return err == nil, client.IgnoreNotFound(err)
+	return c.servesVersion(ctx, crd, gvk.Version)
+}
+
+// servesVersion reads each edition of a CRD once, since the cache has only its metadata.
+// Cluster Autoscaler, for one, may have installed that of CapacityBuffer in an older version.
+func (c *Cluster) servesVersion(ctx context.Context, crd metav1.Object, version string) (bool, error) {
+	type edition struct {
+		uid        types.UID
+		generation int64
+	}
+	key := edition{crd.GetUID(), crd.GetGeneration()}
+	if served, known := c.servedEditions.Load(key); known {
+		is, _ := served.(bool)
+		return is, nil
+	}
+	var whole apiextensionsv1.CustomResourceDefinition
+	if err := c.Live.Get(ctx, client.ObjectKey{Name: crd.GetName()}, &whole); err != nil {
+		return false, client.IgnoreNotFound(err)
+	}
+	served := apihelpers.HasServedCRDVersion(&whole, version)
+	if _, known := c.servedEditions.LoadOrStore(key, served); !known && !served {
+		log.FromContext(ctx).Info("a CRD is too old, so its kind cannot be used", "crd", whole.Name, "lacks", version)
+	}
+	return served, nil
 }
 
 // MayEnd returns nil if machines may be drained and ended. Deleting a CRD deletes all its

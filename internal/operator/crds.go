@@ -20,15 +20,14 @@ import (
 
 const installCRDs = "joiner crds | kubectl apply --server-side --force-conflicts -f -"
 
-// checkCRDs fails if a CRD that is needed is missing or lacks our version.
-// It logs those that are optional and missing, or that lack some of our fields.
-// A dry run needs none.
+// checkCRDs fails if a CRD that is needed is missing or lacks our version. It logs those that are
+// optional and missing, or that lack some of our fields. A dry run can do without any, but not with an old one that is needed.
 func checkCRDs(ctx context.Context, reader client.Reader, settings *Settings) error {
 	required := append([]string{cluster.NodePoolCRD, cluster.NodeClaimCRD}, settings.ProviderCRDs...)
 	var missing []string
 	for _, wanted := range crds.All() {
 		isRequired := slices.Contains(required, wanted.Name)
-		if !isRequired && !slices.Contains(cluster.OptionalCRDs(), wanted.Name) {
+		if !isRequired && cluster.OptionalCRDs()[wanted.Spec.Names.Kind] == "" {
 			continue
 		}
 		var installed apiextensionsv1.CustomResourceDefinition
@@ -41,7 +40,8 @@ func checkCRDs(ctx context.Context, reader client.Reader, settings *Settings) er
 		case err != nil:
 			return fmt.Errorf("reading the CRD %s: %w", wanted.Name, err)
 		default:
-			if err := compareCRD(ctx, wanted, &installed, settings.DryRun); err != nil {
+			// An optional CRD without our version counts as missing, which the cluster logs.
+			if err := compareCRD(ctx, wanted, &installed, settings.DryRun); err != nil && isRequired {
 				return err
 			}
 		}

@@ -62,7 +62,10 @@ func (c *controller) awaitLine(texts ...string) {
 func TestADryRunReportsAndTouchesNothing(t *testing.T) {
 	needTools(t, "helm")
 	// The simulated kubelet needs its one kind. The controller has none of Joiner's others, nor yet Karpenter's.
-	base := newEmptyWorld(t, sandbox.Options{CRDs: crdsWith("siminstances")})
+	// That of buffers is in the version that Cluster Autoscaler 1.34 brings.
+	installed := slices.Concat(crdsWith("capacitybuffers"), crdsWith("siminstances"))
+	installed[0].Spec.Versions[0].Name = "v1alpha1"
+	base := newEmptyWorld(t, sandbox.Options{CRDs: installed})
 	base.background("the simulated kubelet", func(ctx context.Context) error { return kubelet.Run(ctx, base.Config) })
 	w := onAWS(base)
 	m := w.monitor()
