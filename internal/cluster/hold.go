@@ -26,7 +26,7 @@ const (
 
 // IsHeld reports whether a Node bears any trace of a hold.
 func IsHeld(node *corev1.Node) bool {
-	if isGated(node) {
+	if IsGated(node) {
 		return false
 	}
 	return metav1.HasAnnotation(node.ObjectMeta, HeldUntilAnnotation) || metav1.HasAnnotation(node.ObjectMeta, joinerv1.CordonAnnotation) ||
@@ -62,7 +62,7 @@ func MarkTainted(node *corev1.Node, claim string, until time.Time) {
 
 // MarkLifted edits every trace of a hold out of a Node.
 func MarkLifted(node *corev1.Node) {
-	if isGated(node) {
+	if IsGated(node) {
 		return
 	}
 	uncordon(node)
@@ -72,7 +72,7 @@ func MarkLifted(node *corev1.Node) {
 
 // MarkGated cordons a Node for BeforeNodeReady. It does so once, so an operator can lift the cordon by hand.
 func MarkGated(node *corev1.Node, now time.Time) {
-	if !isGated(node) {
+	if !IsGated(node) {
 		MarkCordoned(node, now)
 		delete(node.Annotations, HeldUntilAnnotation)
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, GatedAnnotation, "true")
@@ -81,7 +81,7 @@ func MarkGated(node *corev1.Node, now time.Time) {
 
 // MarkUngated undoes MarkGated. With hold, the cordon stays on as the first stage of one.
 func MarkUngated(node *corev1.Node, hold bool, now time.Time) {
-	if !isGated(node) {
+	if !IsGated(node) {
 		return
 	}
 	delete(node.Annotations, GatedAnnotation)
@@ -92,7 +92,8 @@ func MarkUngated(node *corev1.Node, hold bool, now time.Time) {
 	}
 }
 
-func isGated(node *corev1.Node) bool {
+// IsGated reports whether a Node is cordoned until extensions let it pass. A hold may follow.
+func IsGated(node *corev1.Node) bool {
 	return metav1.HasAnnotation(node.ObjectMeta, GatedAnnotation)
 }
 

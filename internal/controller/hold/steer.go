@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -51,7 +52,7 @@ func (s *steering) Reconcile(ctx context.Context, request reconcile.Request) (re
 		return reconcile.Result{}, nil
 	}
 	if claim.Status.Conditions.IsTrue(karpv1.ConditionRegistered) {
-		if node, err := s.NodeOf(ctx, claim); node == nil || !cluster.IsHeld(node) {
+		if node, err := s.NodeOf(ctx, claim); !needsToleration(node) {
 			return reconcile.Result{}, err
 		}
 	}
@@ -64,4 +65,9 @@ func (s *steering) Reconcile(ctx context.Context, request reconcile.Request) (re
 		err = errors.Join(err, failure)
 	}
 	return reconcile.Result{}, err
+}
+
+// needsToleration reports whether the registered Node of a batch, which may be nil, has its taint or has yet to get it.
+func needsToleration(node *corev1.Node) bool {
+	return node != nil && (cluster.IsHeld(node) || cluster.IsGated(node))
 }
