@@ -15,6 +15,7 @@ import (
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/cluster"
+	"github.com/joiner-autoscaler/joiner/internal/policy"
 	"github.com/joiner-autoscaler/joiner/internal/policy/team"
 	"github.com/joiner-autoscaler/joiner/internal/provider"
 )
@@ -22,11 +23,8 @@ import (
 // callTimeout frees a worker from a provider that never answers. The outcome is then unknown, and the call is repeated.
 const callTimeout = 2 * time.Minute
 
-// A machine that is being made is asked after each launchPoll, and its claim shows reasonLaunching.
-const (
-	launchPoll      = 2 * time.Second
-	reasonLaunching = "Launching"
-)
+// launchPoll is how often a machine that is being made is asked after.
+const launchPoll = 2 * time.Second
 
 // launch asks for the claim's machine. Repeating it is safe, since the provider keys the machine by the claim's UID.
 func (r *reconciler) launch(ctx context.Context, claim *karpv1.NodeClaim) error {
@@ -54,7 +52,7 @@ func (r *reconciler) launch(ctx context.Context, claim *karpv1.NodeClaim) error 
 		return r.giveUp(ctx, claim, "nodeclass_not_ready", "NodeClassNotReady", cluster.Failure{Refused: true, Message: err.Error()})
 	case errors.Is(err, provider.ErrLaunching):
 		return r.awaitMachine(ctx, claim, err)
-	case r.bootTime(claim) >= r.Settings.LaunchTimeout && last != nil && last.Reason != reasonLaunching:
+	case r.bootTime(claim) >= r.Settings.LaunchTimeout && last != nil && last.Reason != policy.ReasonLaunching:
 		message := fmt.Sprintf("a launch still failed after %s: %v", r.Settings.LaunchTimeout, err)
 		return r.giveUp(ctx, claim, "launch_timeout", "LaunchTimeout", cluster.Failure{Reason: karpv1.ReasonLaunchFailed, Message: message})
 	default:
@@ -88,12 +86,12 @@ func (r *reconciler) isOnTrial(ctx context.Context, claim *karpv1.NodeClaim) boo
 
 // awaitMachine shows what a launch waits for, and returns that. The time is that which the machine has to join.
 func (r *reconciler) awaitMachine(ctx context.Context, claim *karpv1.NodeClaim, progress error) error {
-	if timeout := r.Settings.RegistrationTimeout; r.bootTime(claim) >= timeout {
+	if timeout := r.Settings.RegistrationTimeout; r.bootTime(claim) >= timeout && !r.isOnTrial(ctx, claim) {
 		message := fmt.Sprintf("a launch was not over after %s: %v", timeout, progress)
 		return r.giveUp(ctx, claim, "launch_timeout", "LaunchTimeout", cluster.Failure{Reason: karpv1.ReasonLaunchFailed, Message: message})
 	}
 	err := r.editStatus(ctx, claim, func(conditions karpv1.ConditionEditor) {
-		conditions.SetUnknown(karpv1.ConditionLaunched, reasonLaunching, progress.Error())
+		conditions.SetUnknown(karpv1.ConditionLaunched, policy.ReasonLaunching, progress.Error())
 	})
 	if err != nil {
 		return client.IgnoreNotFound(err)
