@@ -49,7 +49,7 @@ func decisions(state *snapshot.Snapshot, plan *planner.Plan, held blocked.Report
 		entries = append(entries, e)
 	}
 	for _, pods := range plan.Unschedulable {
-		workload := nameWorkload(state.Classes[pods.Class].Workload)
+		workload := state.Classes[pods.Class].Workload.String()
 		entries = append(entries, entry{"would leave pods pending", workload + pods.Reason, []any{"workload", workload, "count", pods.Count, "reason", pods.Reason}})
 	}
 	for _, b := range held.Blockers {
@@ -95,12 +95,10 @@ func nameLaunches(state *snapshot.Snapshot, launches []planner.Launch) []string 
 func nameWorkloads(state *snapshot.Snapshot, shares []planner.Share) []string {
 	counts := map[string]int{}
 	for _, share := range shares {
-		counts[nameWorkload(state.Classes[share.Class].Workload)] += share.Count
+		counts[state.Classes[share.Class].Workload.String()] += share.Count
 	}
 	return counted(counts)
 }
-
-func nameWorkload(w planner.Workload) string { return w.Kind + " " + w.Namespace + "/" + w.Name }
 
 func counted(counts map[string]int) []string {
 	names := slices.Sorted(maps.Keys(counts))

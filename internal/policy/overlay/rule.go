@@ -13,7 +13,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
-	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	karpv1alpha1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1alpha1"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 	"github.com/joiner-autoscaler/joiner/internal/policy"
@@ -111,7 +110,7 @@ func (r *rule) slots(at int, target Target) []slot {
 			continue
 		}
 		for o := range instanceType.Offerings {
-			if !r.matches(target, instanceType, &instanceType.Offerings[o]) {
+			if !policy.Meets(instanceType, &instanceType.Offerings[o], r.requirements, target.Labels) {
 				continue
 			}
 			matched = true
@@ -134,27 +133,4 @@ func (r *rule) excludes(instanceType *joinerv1.InstanceType) bool {
 		value, present := instanceType.Labels[requirement.Key]
 		return present && !requirement.Allows(value, true)
 	})
-}
-
-func (r *rule) matches(target Target, instanceType *joinerv1.InstanceType, offering *joinerv1.Offering) bool {
-	return !slices.ContainsFunc(r.requirements, func(requirement planner.Requirement) bool {
-		return !requirement.Allows(label(requirement.Key, target, instanceType, offering))
-	})
-}
-
-func label(key string, target Target, instanceType *joinerv1.InstanceType, offering *joinerv1.Offering) (string, bool) {
-	switch key {
-	case corev1.LabelTopologyZone:
-		return offering.Zone, true
-	case karpv1.LabelCapacityType:
-		return offering.CapacityType, true
-	case corev1.LabelInstanceTypeStable:
-		return instanceType.Name, true
-	}
-	for _, labels := range [...]map[string]string{instanceType.Labels, offering.Labels, target.Labels} {
-		if value, present := labels[key]; present {
-			return value, true
-		}
-	}
-	return "", false
 }
