@@ -2,6 +2,7 @@
 package static
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -22,6 +22,8 @@ const (
 	// mostAtOnce bounds the claims of one pass, so that a mistyped count can be corrected while it is acted on.
 	mostAtOnce = 100
 	retry      = 2 * time.Second
+	// A pass reads all of a pool's claims, so their changes within gather share one.
+	gather = 500 * time.Millisecond
 )
 
 // Setup adds the loop, unless its feature gate is off.
@@ -29,11 +31,10 @@ func Setup(mgr manager.Manager, c *cluster.Cluster) error {
 	if c.Settings.Gates.NoStaticPools {
 		return nil
 	}
-	poolOfClaim := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, claim client.Object) []reconcile.Request {
-		if name := claim.GetLabels()[karpv1.LabelNodePool]; name != "" {
-			return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: name}}}
+	poolOfClaim := cluster.OnChange(func(queue cluster.Queue, before, after *karpv1.NodeClaim) {
+		if name := cmp.Or(after, before).Labels[karpv1.LabelNodePool]; name != "" {
+			queue.AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Name: name}}, gather)
 		}
-		return nil
 	})
 	return builder.ControllerManagedBy(mgr).Named("nodepool.static").WithOptions(cluster.Retrying(time.Minute)).
 		For(&karpv1.NodePool{}).
