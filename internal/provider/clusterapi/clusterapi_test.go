@@ -1,10 +1,12 @@
 package clusterapi_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -13,12 +15,15 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -41,7 +46,7 @@ type rig struct {
 	name string
 	pool *karpv1.NodePool
 
-	throttled, losing atomic.Bool
+	throttled, losing, refusing atomic.Bool
 }
 
 func small() capitest.Deployment {
@@ -77,6 +82,17 @@ func (f faulty) RoundTrip(request *http.Request) (*http.Response, error) {
 	creates := request.Method == http.MethodPost
 	if creates && f.throttled.Load() {
 		return &http.Response{StatusCode: http.StatusTooManyRequests, Body: io.NopCloser(strings.NewReader("")), Request: request}, nil
+	}
+	if creates && f.refusing.Load() && strings.HasSuffix(request.URL.Path, "/kubeadmconfigs") {
+		// This is how the kubeadm provider's webhook objects to a file.
+		refusal := apierrors.NewInvalid(schema.GroupKind{Kind: "KubeadmConfig"}, "clone",
+			field.ErrorList{field.Invalid(field.NewPath("spec", "files").Index(0), map[string]string{"content": "hunter2"}, "two sources")}).Status()
+		refusal.APIVersion, refusal.Kind = "v1", "Status"
+		reply := httptest.NewRecorder()
+		reply.Header().Set("Content-Type", "application/json")
+		reply.WriteHeader(int(refusal.Code))
+		err := json.NewEncoder(reply).Encode(refusal)
+		return reply.Result(), err
 	}
 	response, err := f.next.RoundTrip(request)
 	if err == nil && creates && f.losing.Load() {
@@ -245,6 +261,22 @@ func TestWithTheCoreController(t *testing.T) {
 		}
 		r.must(r.provider().Delete(t.Context(), found.ProviderID))
 		r.awaitNothingLeft()
+	})
+
+	t.Run("the refusal of a clone names its fields, and quotes none", func(t *testing.T) {
+		r := newRig(t, m, joinerv1.ClusterAPINodeClassSpec{}, small())
+		r.refusing.Store(true)
+		p, claim := r.provider(), r.claim()
+		var refusal error
+		sandboxtest.Eventually(t, "the clone is refused", func() error {
+			if _, refusal = p.Create(t.Context(), claim); strings.Contains(fmt.Sprint(refusal), "spec.files[0]") {
+				return nil
+			}
+			return errors.Join(errors.New("it is not"), refusal)
+		})
+		if strings.Contains(refusal.Error(), "hunter2") {
+			t.Errorf("got %v", refusal)
+		}
 	})
 
 	t.Run("another claim's Machine of the same name is left alone", func(t *testing.T) {

@@ -169,11 +169,27 @@ func (p *Provider) makeClones(ctx context.Context, m *machine) error {
 			object, err = p.get(ctx, object.GroupVersionKind(), m.Name)
 		}
 		if err != nil {
-			return failure("cloning "+ref.Kind+" "+ref.Name, err)
+			return failure("cloning "+ref.Kind+" "+ref.Name, withoutValues(err))
 		}
 		if !slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == m.UID }) {
 			return fmt.Errorf("%s %s is left from an earlier Machine, and has yet to go", object.GetKind(), m.Name)
 		}
 	}
 	return p.annotate(ctx, m, map[string]string{clonedAnnotation: "true"})
+}
+
+// withoutValues keeps only the names of the fields from an object's failed validation.
+// The API server quotes their values, and a template's secrets are not to leave the management cluster.
+func withoutValues(err error) error {
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsInvalid(refusal) {
+		return err
+	}
+	text := "the management cluster finds the clone invalid"
+	if details := refusal.Status().Details; details != nil {
+		for _, cause := range details.Causes {
+			text += fmt.Sprintf("; %s: %s", cause.Field, cause.Type)
+		}
+	}
+	return errors.New(text)
 }
