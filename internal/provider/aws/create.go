@@ -146,6 +146,8 @@ func (p *Provider) send(ctx context.Context, claim *karpv1.NodeClaim, a attempt)
 	var outcome launch.Outcome
 	reply, err := p.account.CreateFleet(ctx, a.Request.Fleet(a.token(claim)))
 	switch {
+	case err == nil && a.Sends > 1 && len(reply.Instances)+len(reply.Errors) == 0:
+		return account.Instance{}, errors.New("the outcome of the launch is not known yet: EC2 answered its repeat with no instance and no error")
 	case err == nil:
 		if outcome, err = a.Request.Read(reply); err != nil {
 			return account.Instance{}, err

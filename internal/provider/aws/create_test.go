@@ -67,11 +67,31 @@ func TestLaunchesOnce(t *testing.T) {
 			equal(r, "tokens", r.tokens(claim), []string{"-1", "-1", "-1", "-1", "-1"})
 			equal(r, "instances", len(r.fake.Instances()), 1)
 		},
+		"nor does a replay whose reply says nothing": func(r *rig) {
+			claim := unseen(r)
+			r.fake.Do(func(s *awstest.State) { s.BlankRepeats = true })
+			for range 2 {
+				r.wantRetry(r.tryCreate(claim), "not known yet")
+			}
+			equal(r, "instances", len(r.fake.Instances()), 1)
+		},
 		"an instance that shows needs no replay": func(r *rig) {
 			claim := unseen(r)
 			r.fake.Do(func(s *awstest.State) { s.Instances[0].Hidden = false })
 			equal(r, "provider ID", r.complete(claim).Status.ProviderID, r.fake.Instances()[0].ProviderID())
 			equal(r, "tokens", r.tokens(claim), []string{"-1"})
+		},
+		"an instance that is found again is described in full, or not yet": func(r *rig) {
+			r.reserve(&awstest.Reservation{})
+			claim := unseen(r)
+			r.fake.Do(func(s *awstest.State) { s.Instances[0].Hidden = false })
+			r.fake.Fail("DescribeCapacityReservations", awstest.Throttled())
+			r.wantError(r.tryCreate(claim), provider.ErrThrottled)
+			r.must(r.tryGet(claim))
+			r.fake.Fail("DescribeCapacityReservations", nil)
+			claim = r.complete(claim)
+			equal(r, "family and CPUs", []string{claim.Labels[awsv1.LabelFamily], claim.Status.Capacity.Cpu().String()}, []string{"m5", "2"})
+			equal(r, "instances", len(r.fake.Instances()), 1)
 		},
 		"a claim is not let go while its instance may appear": func(r *rig) {
 			claim := unseen(r)
@@ -189,6 +209,34 @@ func TestLaunches(t *testing.T) {
 			for _, code := range []string{"InsufficientVolumeCapacity", "InvalidFleetConfiguration"} {
 				r.runOut(code, allSpot)
 				r.wantRetry(r.tryCreate(r.newClaim()), code)
+			}
+			equal(r, "blocked", r.unavailable(), nil)
+		},
+		"a type that policy denies does not keep spot from falling back": func(r *rig) {
+			r.fake.Do(func(s *awstest.State) {
+				s.Shortage = func(instanceType, _, capacityType string) string {
+					switch {
+					case instanceType == "c5.large":
+						return "UnauthorizedOperation"
+					case capacityType == karpv1.CapacityTypeSpot:
+						return "InsufficientInstanceCapacity"
+					default:
+						return ""
+					}
+				}
+			})
+			equal(r, "bought", bought(r.launch(ofType("c5.large", "m5.large"), in(corev1.LabelTopologyZone, "us-east-1b"))), "m5.large us-east-1b on-demand")
+			equal(r, "blocked", r.unavailable(), []string{"c5.large us-east-1b on-demand", "c5.large us-east-1b spot", "m5.large us-east-1b spot"})
+			other := r.storedClass()
+			other.UID = "another"
+			types, err := r.supply.Types(r.ctx, other, nil)
+			r.must(err)
+			equal(r, "blocked for another class", unavailableAmong(types), []string{"m5.large us-east-1b spot"})
+		},
+		"a passing error beside a success blocks nothing": func(r *rig) {
+			for _, fault := range []string{"InternalError", "RequestLimitExceeded", "InvalidParameterValue: Value for parameter iamInstanceProfile.name is invalid."} {
+				r.runOut(fault, func(_, zone, _ string) bool { return zone == "us-east-1a" })
+				equal(r, fault, bought(r.launch(ofType("m5.large"))), "m5.large us-east-1b spot")
 			}
 			equal(r, "blocked", r.unavailable(), nil)
 		},

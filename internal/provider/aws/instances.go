@@ -39,7 +39,8 @@ func (p *Provider) Get(ctx context.Context, claim *karpv1.NodeClaim) (provider.M
 	case err != nil:
 		return provider.Machine{}, typed(err)
 	case found && !instance.Terminated():
-		return p.machine(ctx, instance, claim)
+		machine, _ := p.machine(ctx, instance, claim) // the outline is enough to end it by
+		return machine, nil
 	case !found && p.mayAppear(claim):
 		return provider.Machine{}, errNotShown
 	default:

@@ -2,6 +2,7 @@ package aws
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -40,6 +41,7 @@ func (p *Provider) outline(instance account.Instance) provider.Machine {
 }
 
 // machine describes a claim's instance in full. If its class is gone or broken, the outline has to do.
+// The outline comes with any error too.
 func (p *Provider) machine(ctx context.Context, instance account.Instance, claim *karpv1.NodeClaim) (provider.Machine, error) {
 	machine := p.outline(instance)
 	if a, _ := attemptOf(claim); a.open() { // one that cannot be read is not open
@@ -62,7 +64,11 @@ func (p *Provider) machine(ctx context.Context, instance account.Instance, claim
 			maps.Copy(machine.Labels, catalog.ReservationLabels(reservation))
 		}
 	}
-	known, _ := p.supply.Types(ctx, class, []string{launch.Tenancy(claim)})
+	known, err := p.supply.Types(ctx, class, []string{launch.Tenancy(claim)})
+	if account.IsFailedCall(err) {
+		// A claim is given its labels and its size only once, so they are worth waiting for.
+		return machine, fmt.Errorf("describing %s: %w", instance.ID, err)
+	}
 	if at := slices.IndexFunc(known, func(it joinerv1.InstanceType) bool { return it.Name == instance.Type }); at >= 0 {
 		maps.Copy(machine.Labels, known[at].Labels)
 		machine.Capacity, machine.Allocatable = known[at].Capacity.DeepCopy(), known[at].Allocatable.DeepCopy()

@@ -55,9 +55,9 @@ func (r *rig) drainQueue() []string {
 
 func TestNotices(t *testing.T) {
 	const stateChange = "EC2 Instance State-change Notification"
-	health := func(service, category, id string) *awstest.Message {
+	health := func(service, category, status, id string) *awstest.Message {
 		return &awstest.Message{Body: fmt.Sprintf(`{"source":"aws.health","detail-type":"AWS Health Event","detail":`+
-			`{"service":%q,"eventTypeCategory":%q,"affectedEntities":[{"entityValue":"i-other"},{"entityValue":%q}]}}`, service, category, id)}
+			`{"service":%q,"eventTypeCategory":%q,"statusCode":%q,"affectedEntities":[{"entityValue":"i-other"},{"entityValue":%q}]}}`, service, category, status, id)}
 	}
 	runAll(t, map[string]func(*rig){
 		"each kind of event gives its notice": func(r *rig) {
@@ -70,7 +70,9 @@ func TestNotices(t *testing.T) {
 			} {
 				r.fake.Notify(event[0], id, event[1])
 			}
-			r.fake.Do(func(s *awstest.State) { s.Messages = append(s.Messages, health("EC2", "scheduledChange", id)) })
+			r.fake.Do(func(s *awstest.State) {
+				s.Messages = append(s.Messages, health("EC2", "scheduledChange", "upcoming", id))
+			})
 			equal(r, "notices", r.drainQueue(), []string{
 				"capacity_reservation_interrupted CapacityReservationInstanceInterrupted advisory=false",
 				"instance_stopped InstanceStopping advisory=false",
@@ -89,7 +91,8 @@ func TestNotices(t *testing.T) {
 			r.fake.Notify(stateChange, id, "running")
 			r.fake.Notify("EC2 News", id, "")
 			r.fake.Do(func(s *awstest.State) {
-				s.Messages = append(s.Messages, &awstest.Message{Body: "not JSON"}, health("EC2", "issue", id), health("RDS", "scheduledChange", id))
+				s.Messages = append(s.Messages, &awstest.Message{Body: "not JSON"},
+					health("EC2", "issue", "open", id), health("RDS", "scheduledChange", "upcoming", id), health("EC2", "scheduledChange", "closed", id))
 			})
 			equal(r, "notices", r.drainQueue(), nil)
 		},

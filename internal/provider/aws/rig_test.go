@@ -22,6 +22,7 @@ import (
 
 	awsv1 "github.com/joiner-autoscaler/joiner/api/aws/v1"
 	"github.com/joiner-autoscaler/joiner/api/crds"
+	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/events"
 	"github.com/joiner-autoscaler/joiner/internal/metrics"
@@ -265,10 +266,14 @@ func (r *rig) drift(claim *karpv1.NodeClaim) string {
 }
 
 // unavailable lists the offerings that cannot be launched, as bought does.
-func (r *rig) unavailable() (offerings []string) {
+func (r *rig) unavailable() []string {
 	r.Helper()
 	types, err := r.InstanceTypes(r.ctx, testPool())
 	r.must(err)
+	return unavailableAmong(types)
+}
+
+func unavailableAmong(types []joinerv1.InstanceType) (offerings []string) {
 	for _, it := range types {
 		for _, o := range it.Offerings {
 			if o.Unavailable {

@@ -18,6 +18,12 @@ func Code(err error) string {
 	return ""
 }
 
+// IsFailedCall reports whether an error is that of a call to AWS, answered or not.
+func IsFailedCall(err error) bool {
+	_, ok := errors.AsType[*smithy.OperationError](err)
+	return ok
+}
+
 // IsThrottled reports whether AWS turned the call away for its rate.
 func IsThrottled(err error) bool {
 	_, ok := retry.DefaultThrottleErrorCodes[Code(err)]

@@ -89,6 +89,9 @@ func (s *State) createFleet(call *request) (object, *Fault) {
 		if earlier.parameters != form.Encode() {
 			return nil, refuse("IdempotentParameterMismatch", "The client token has already been used with different parameters.")
 		}
+		if s.BlankRepeats {
+			return object{}, nil
+		}
 		return earlier.reply, nil
 	}
 	tags, fault := creationTags(form, "instance")

@@ -32,6 +32,8 @@ type State struct {
 	AllowedTypes []string
 	// LoseReplies hangs up on each CreateFleet after carrying it out.
 	LoseReplies bool
+	// BlankRepeats answers a repeated client token with neither an instance nor an error.
+	BlankRepeats bool
 	// HideNew makes new instances Hidden.
 	HideNew bool
 

@@ -32,6 +32,7 @@ type event struct {
 		Service  string `json:"service"`
 		Category string `json:"eventTypeCategory"`
 		Code     string `json:"eventTypeCode"`
+		Status   string `json:"statusCode"`
 		Entities []struct {
 			Value string `json:"entityValue"`
 		} `json:"affectedEntities"`
@@ -62,7 +63,8 @@ func parse(body string) (notice provider.Notice, instances []string, sent time.T
 			notice = provider.Notice{Kind: "instance_terminated", Reason: "InstanceTerminating", Message: "The instance is " + state}
 		}
 	case "aws.health: AWS Health Event":
-		if instances = nil; e.Detail.Service == "EC2" && e.Detail.Category == "scheduledChange" {
+		// An event is sent again with each change, the last time to say that it is over.
+		if instances = nil; e.Detail.Service == "EC2" && e.Detail.Category == "scheduledChange" && e.Detail.Status != "closed" {
 			notice = provider.Notice{Kind: "scheduled_change", Reason: reasonUnhealthy, Message: strings.TrimSpace("AWS has scheduled maintenance " + e.Detail.Code)}
 			for _, entity := range e.Detail.Entities {
 				instances = append(instances, entity.Value)

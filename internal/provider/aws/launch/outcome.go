@@ -20,6 +20,9 @@ import (
 // NoSpotRole is the code that EC2 gives an account that has never set spot up.
 const NoSpotRole = "AuthFailure.ServiceLinkedRoleCreationNotPermitted"
 
+// unknownProfile is in EC2's message until a new instance profile has reached it.
+const unknownProfile = "iamInstanceProfile.name is invalid"
+
 // Outcome is EC2's answer to a request. It can hold both an instance and faults.
 type Outcome struct {
 	Instance *account.Instance
@@ -30,6 +33,14 @@ type Outcome struct {
 type Fault struct {
 	Code, Message string
 	Pick
+	// Peculiar says that another pick of the request got past this fault, as when a policy denies only some types.
+	Peculiar bool
+}
+
+// passing reports whether the fault says nothing of its pick, and will soon be over.
+func (f Fault) passing() bool {
+	return strings.Contains(f.Message, unknownProfile) || account.IsTemplateMissing(f.Code) ||
+		slices.Contains([]string{"RequestLimitExceeded", "InternalError", "InternalFailure", "ServerInternal", "ServiceUnavailable", "Unavailable"}, f.Code)
 }
 
 // Pick is one of a request's types in one of its zones.
@@ -75,7 +86,14 @@ func (r *Request) Read(reply *ec2.CreateFleetOutput) (Outcome, error) {
 			picks = r.picks("", "")
 		}
 		for _, pick := range picks {
-			outcome.Faults = append(outcome.Faults, Fault{aws.ToString(fault.ErrorCode), aws.ToString(fault.ErrorMessage), pick})
+			outcome.Faults = append(outcome.Faults, Fault{Code: aws.ToString(fault.ErrorCode), Message: aws.ToString(fault.ErrorMessage), Pick: pick})
+		}
+	}
+	// sound holds the picks that EC2 launched, or would have if it had the capacity.
+	var sound []Pick
+	for _, fault := range outcome.Faults {
+		if fault.Code == "InsufficientInstanceCapacity" {
+			sound = append(sound, fault.Pick)
 		}
 	}
 	for _, launched := range reply.Instances {
@@ -87,12 +105,28 @@ func (r *Request) Read(reply *ec2.CreateFleetOutput) (Outcome, error) {
 			return outcome, fmt.Errorf("EC2 launched %s without saying of which type and where", launched.InstanceIds[0])
 		}
 		pick := picks[0]
+		sound = append(sound, pick)
 		outcome.Instance = &account.Instance{
 			ID: launched.InstanceIds[0], Type: pick.Type, Zone: pick.Zone, Subnet: r.Subnets[pick.Zone], Image: pick.Template.Image,
 			State: types.InstanceStateNamePending, Spot: r.CapacityType == karpv1.CapacityTypeSpot, Reservation: pick.Template.Reservation, Tags: r.Tags,
 		}
 	}
+	markPeculiar(outcome.Faults, sound)
 	return outcome, nil
+}
+
+func markPeculiar(faults []Fault, sound []Pick) {
+	type meeting struct {
+		code string
+		pick Pick
+	}
+	met := map[meeting]bool{}
+	for _, fault := range faults {
+		met[meeting{fault.Code, fault.Pick}] = true
+	}
+	for i, fault := range faults {
+		faults[i].Peculiar = slices.ContainsFunc(sound, func(pick Pick) bool { return !met[meeting{fault.Code, pick}] })
+	}
 }
 
 // Refused interprets EC2's rejection of the whole call.
@@ -100,14 +134,14 @@ func (r *Request) Refused(err error) Outcome {
 	var outcome Outcome
 	if fault, ok := errors.AsType[smithy.APIError](err); ok {
 		for _, pick := range r.picks("", "") {
-			outcome.Faults = append(outcome.Faults, Fault{fault.ErrorCode(), fault.ErrorMessage(), pick})
+			outcome.Faults = append(outcome.Faults, Fault{Code: fault.ErrorCode(), Message: fault.ErrorMessage(), Pick: pick})
 		}
 	}
 	return outcome
 }
 
 // Setback says what a fault puts out of reach for a while: a block, or a
-// reservation that counts as full. It is not ok for a fault that other offerings would meet too.
+// reservation that counts as full. It is not ok for a fault that other offerings may meet too.
 func (r *Request) Setback(fault Fault) (block supply.Block, reservation string, ok bool) {
 	offering := supply.Block{Type: fault.Type, Zone: fault.Zone, CapacityType: r.CapacityType}
 	switch fault.Code {
@@ -125,10 +159,16 @@ func (r *Request) Setback(fault Fault) (block supply.Block, reservation string, 
 		return offering, fault.Template.Reservation, true
 	case "InvalidFleetConfiguration":
 		// EC2 says this of a type that a zone lists, but does not sell as spot.
-		return offering, fault.Template.Reservation, strings.Contains(fault.Message, "not supported in your requested Availability Zone")
-	default:
-		return supply.Block{}, "", false
+		if strings.Contains(fault.Message, "not supported in your requested Availability Zone") {
+			return offering, fault.Template.Reservation, true
+		}
 	}
+	// An image or a security group that is gone counts against the whole class.
+	if fault.Peculiar && !fault.passing() && !account.IsGone(fault.Code) {
+		offering.Class = r.Class
+		return offering, "", true
+	}
+	return supply.Block{}, "", false
 }
 
 // Explain returns a short name for a fault, as metrics use, and what to do about it, if that is known.
@@ -146,7 +186,7 @@ func (f Fault) Explain() (reason, advice string) {
 		{"", "not eligible for Free Tier", "FreeTierIneligible", "upgrade the account's plan"},
 		{"InvalidAMIID.NotFound", "", "AMINotFound", "check spec.amiSelectorTerms"},
 		{"InvalidAMIID.Malformed", "", "InvalidAMIID", "check spec.amiSelectorTerms"},
-		{"", "iamInstanceProfile.name is invalid", "InstanceProfileNameInvalid", "a new instance profile takes a few seconds to reach EC2"},
+		{"", unknownProfile, "InstanceProfileNameInvalid", "a new instance profile takes a few seconds to reach EC2"},
 		{"", "belong to different networks", "SecurityGroupSubnetVPCMismatch", "select subnets and security groups of one VPC"},
 		{"", "User data is limited to", "UserDataSizeLimitExceeded", "shorten spec.userData"},
 	} {

@@ -31,6 +31,8 @@ type Request struct {
 	Templates []Template        `json:"templates"`
 	Group     string            `json:"group,omitempty"`
 	Partition string            `json:"partition,omitempty"`
+	// Class is the UID of the class, or of its revision.
+	Class k8stypes.UID `json:"class,omitempty"`
 }
 
 // Template is a launch template and the types that it serves.
@@ -66,7 +68,7 @@ func (o *Order) Request() (*Request, []*ec2.CreateLaunchTemplateInput, error) {
 	first := o.Candidates[0]
 	request := &Request{
 		CapacityType: first.CapacityType, Target: target(first), Prioritized: Prioritized(o.Claim),
-		Tags: o.tags().With(account.TagClaimUID, string(o.Claim.UID)), Subnets: o.Subnets,
+		Tags: o.tags().With(account.TagClaimUID, string(o.Claim.UID)), Subnets: o.Subnets, Class: o.Class.UID,
 		Group: first.Type.Labels[awsv1.LabelPlacementGroupID], Partition: first.Labels[awsv1.LabelPlacementGroupPartition],
 	}
 	if o.Claim.Annotations[karpv1.AnnotationMinValuesRelaxed] != "true" {

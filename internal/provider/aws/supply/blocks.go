@@ -4,6 +4,8 @@ import (
 	"maps"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	awsv1 "github.com/joiner-autoscaler/joiner/api/aws/v1"
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
@@ -13,11 +15,12 @@ import (
 const BlockTime = 3 * time.Minute
 
 // Block names what cannot be had for now. It is one of: an offering, perhaps only
-// within a placement group; a capacity type alone; a zone within a group; a subnet.
+// within a placement group or for one class; a capacity type alone; a zone within a group; a subnet.
 type Block struct {
 	Type, Zone, CapacityType string
 	Group, Partition         string
 	Subnet                   string
+	Class                    types.UID
 }
 
 // Block makes offerings unavailable for BlockTime from now.
@@ -33,7 +36,7 @@ func (s *Supply) Block(blocks ...Block) {
 func (s *Supply) blocked(block Block, now time.Time) bool { return now.Before(s.blocks[block]) }
 
 // applyBlocks marks the blocked offerings, and returns when that will next change.
-func (s *Supply) applyBlocks(types []joinerv1.InstanceType, subnets []awsv1.Subnet, now time.Time) time.Time {
+func (s *Supply) applyBlocks(built []joinerv1.InstanceType, class *awsv1.EC2NodeClass, now time.Time) time.Time {
 	maps.DeleteFunc(s.blocks, func(_ Block, until time.Time) bool { return !now.Before(until) })
 	next := now.Add(marketLife)
 	if len(s.blocks) == 0 {
@@ -45,19 +48,20 @@ func (s *Supply) applyBlocks(types []joinerv1.InstanceType, subnets []awsv1.Subn
 		}
 	}
 	hasAddresses := map[string]bool{}
-	for _, subnet := range subnets {
+	for _, subnet := range class.Status.Subnets {
 		hasAddresses[subnet.Zone] = hasAddresses[subnet.Zone] || !s.blocked(Block{Subnet: subnet.ID}, now)
 	}
-	for _, it := range types {
+	for _, it := range built {
 		group := it.Labels[awsv1.LabelPlacementGroupID]
 		for i := range it.Offerings {
 			o := &it.Offerings[i]
 			anywhere := Block{Type: it.Name, Zone: o.Zone, CapacityType: o.CapacityType}
-			inGroup := anywhere
+			inGroup, forClass := anywhere, anywhere
+			forClass.Class = class.UID
 			inGroup.Group, inGroup.Partition = group, o.Labels[awsv1.LabelPlacementGroupPartition]
 			// A reservation is a stock of its own, which Room accounts for.
 			soldOut := o.CapacityType != karpv1.CapacityTypeReserved && (s.blocked(anywhere, now) || s.blocked(inGroup, now))
-			o.Unavailable = o.Unavailable || soldOut || !hasAddresses[o.Zone] ||
+			o.Unavailable = o.Unavailable || soldOut || !hasAddresses[o.Zone] || s.blocked(forClass, now) ||
 				s.blocked(Block{CapacityType: o.CapacityType}, now) || s.blocked(Block{Zone: o.Zone, Group: group}, now)
 		}
 	}

@@ -109,7 +109,7 @@ func (s *Supply) Types(ctx context.Context, class *awsv1.EC2NodeClass, tenancies
 	if err != nil {
 		return nil, err
 	}
-	until := s.applyBlocks(built, class.Status.Subnets, now)
+	until := s.applyBlocks(built, class, now)
 	s.views[key] = &view{class.Generation, inputs.Status, until, built}
 	return built, nil
 }
