@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -119,11 +118,8 @@ func (c combined) Watch(ctx context.Context, handle func(context.Context, Notice
 	var watches sync.WaitGroup
 	for _, member := range c.members {
 		watches.Go(func() {
-			wait.UntilWithContext(ctx, func(ctx context.Context) {
-				if err := member.Watch(ctx, handle); err != nil && ctx.Err() == nil {
-					log.FromContext(ctx).Error(err, "listening for interruptions failed", "provider", member.Name())
-				}
-			}, rewatch)
+			named := log.IntoContext(ctx, log.FromContext(ctx).WithValues("provider", member.Name()))
+			Repeat(named, rewatch, "listening for interruptions failed", func(ctx context.Context) error { return member.Watch(ctx, handle) })
 		})
 	}
 	watches.Wait()

@@ -9,10 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/provider/expiring"
 )
 
 const (
@@ -38,14 +39,14 @@ type Router struct {
 	claims client.Reader
 	fleets func(context.Context) ([]Fleet, error)
 	// owners holds fleet names by provider ID.
-	owners *cache.Expiring
+	owners *expiring.Map[string, string]
 	// gates holds a *gate by fleet name.
 	gates *sync.Map
 }
 
 // NewRouter routes among the fleets, which may change. Their names must differ.
 func NewRouter(claims client.Reader, fleets func(context.Context) ([]Fleet, error)) *Router {
-	return &Router{claims: claims, fleets: fleets, owners: cache.NewExpiring(), gates: &sync.Map{}}
+	return &Router{claims: claims, fleets: fleets, owners: expiring.New[string, string](clock.RealClock{}), gates: &sync.Map{}}
 }
 
 // Among returns a router for other views of the same fleets, which shares what this one knows.

@@ -196,7 +196,7 @@ func (p *Provider) learn(ctx context.Context, claim *karpv1.NodeClaim, request *
 		}
 		if reason, _ := fault.Explain(); !counted[[2]string{fault.Zone, reason}] {
 			counted[[2]string{fault.Zone, reason}] = true
-			p.meters.launchFailures.WithLabelValues(fault.Zone, zoneIDs[fault.Zone], request.CapacityType, reason).Inc()
+			p.host.Metrics.AWS.LaunchFailures.WithLabelValues(fault.Zone, zoneIDs[fault.Zone], request.CapacityType, reason).Inc()
 		}
 	}
 	if len(outcome.Faults) > 0 {

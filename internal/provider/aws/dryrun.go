@@ -9,15 +9,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	awsv1 "github.com/joiner-autoscaler/joiner/api/aws/v1"
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
-	"github.com/joiner-autoscaler/joiner/internal/provider/aws/expiring"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/nodeclass"
+	"github.com/joiner-autoscaler/joiner/internal/provider/expiring"
 )
 
 // dryRunPeriod is how often a dry run asks AWS again. It shares the account's quota of calls with the autoscaler that acts.
@@ -26,14 +25,7 @@ const dryRunPeriod = 5 * time.Minute
 // SetupDryRun takes the place of Setup. Prices are kept fresh, and classes are resolved in memory alone.
 func (p *Provider) SetupDryRun(mgr manager.Manager) error {
 	p.host.Client = previews{Client: p.host.Client, classes: p.classes, known: expiring.New[classVersion, *awsv1.EC2NodeClass](p.host.Clock)}
-	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		wait.UntilWithContext(ctx, func(ctx context.Context) {
-			if err := p.supply.Refresh(ctx); err != nil && ctx.Err() == nil {
-				log.FromContext(ctx).Error(err, "refreshing instance types and prices")
-			}
-		}, dryRunPeriod)
-		return nil
-	}))
+	return mgr.Add(p.refreshing())
 }
 
 // previews is a client whose EC2NodeClasses have the status that Joiner would give them.

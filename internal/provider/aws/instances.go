@@ -104,7 +104,7 @@ func (p *Provider) Delete(ctx context.Context, providerID string) error {
 	}
 	if err := p.account.Terminate(ctx, instance.ID); err != nil {
 		zoneIDs := p.zoneIDs(ctx, karpv1.NodeClassReference{Name: instance.Tags[account.TagNodeClass]})
-		p.meters.terminationFailures.WithLabelValues(instance.Zone, zoneIDs[instance.Zone]).Inc()
+		p.host.Metrics.AWS.TerminationFailures.WithLabelValues(instance.Zone, zoneIDs[instance.Zone]).Inc()
 		return typed(err)
 	}
 	return nil

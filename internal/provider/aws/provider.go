@@ -14,11 +14,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	awsv1 "github.com/joiner-autoscaler/joiner/api/aws/v1"
@@ -31,11 +29,11 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/account"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/catalog"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/controlplane"
-	"github.com/joiner-autoscaler/joiner/internal/provider/aws/expiring"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/interruption"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/launch"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/nodeclass"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/supply"
+	"github.com/joiner-autoscaler/joiner/internal/provider/expiring"
 )
 
 // Name is the value of --provider.
@@ -61,7 +59,6 @@ type Provider struct {
 	templates    *launch.Templates
 	classes      *nodeclass.Reconciler
 	watcher      *interruption.Watcher
-	meters       *meters
 
 	// launched and launchedFor hold instances that EC2 may not show yet, by ID and by claim.
 	launched    *expiring.Map[string, account.Instance]
@@ -83,11 +80,14 @@ func New(ctx context.Context, host Host, config aws.Config, settings Settings) (
 		return nil, err
 	}
 	p := &Provider{
-		host: host, meters: newMeters(host.Metrics),
+		host:     host,
 		launched: expiring.New[string, account.Instance](host.Clock), launchedFor: expiring.New[types.UID, account.Instance](host.Clock),
 		seen: expiring.New[string, account.Instance](host.Clock), unusable: expiring.New[types.UID, string](host.Clock), turns: &atomic.Int64{},
 	}
-	p.account = account.New(config, settings.ClusterName, p.meters.observeBatch)
+	p.account = account.New(config, settings.ClusterName, func(name string, size int, gathered time.Duration) {
+		host.Metrics.AWS.BatchTime.WithLabelValues(name).Observe(gathered.Seconds())
+		host.Metrics.AWS.BatchSize.WithLabelValues(name).Observe(float64(size))
+	})
 	var err error
 	if p.supply, err = supply.New(p.account, host.Clock, settings.Supply); err != nil {
 		return nil, err
@@ -112,24 +112,26 @@ func New(ctx context.Context, host Host, config aws.Config, settings Settings) (
 
 // Setup adds the provider's own loops, which run only while the manager leads.
 func (p *Provider) Setup(mgr manager.Manager) error {
-	every := func(period time.Duration, what string, pass func(context.Context) error) error {
-		return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-			wait.UntilWithContext(ctx, func(ctx context.Context) {
-				if err := pass(ctx); err != nil && ctx.Err() == nil {
-					log.FromContext(ctx).Error(err, what)
-				}
-			}, period)
-			return nil
-		}))
-	}
 	return errors.Join(
 		p.classes.Setup(mgr),
 		p.setupTagging(mgr),
-		every(time.Minute, "relabelling nodes whose reservation has ended", p.relabel),
-		every(5*time.Minute, "refreshing instance types and prices", p.supply.Refresh),
-		every(5*time.Minute, "deleting idle launch templates", p.templates.Sweep),
-		every(30*time.Minute, "deleting unused instance profiles", p.classes.SweepProfiles),
+		mgr.Add(every(time.Minute, "relabelling nodes whose reservation has ended", p.relabel)),
+		mgr.Add(p.refreshing()),
+		mgr.Add(every(5*time.Minute, "deleting idle launch templates", p.templates.Sweep)),
+		mgr.Add(every(30*time.Minute, "deleting unused instance profiles", p.classes.SweepProfiles)),
 	)
+}
+
+// refreshing keeps instance types and prices current.
+func (p *Provider) refreshing() manager.Runnable {
+	return every(5*time.Minute, "refreshing instance types and prices", p.supply.Refresh)
+}
+
+func every(period time.Duration, doing string, pass func(context.Context) error) manager.Runnable {
+	return manager.RunnableFunc(func(ctx context.Context) error {
+		provider.Repeat(ctx, period, doing, pass)
+		return nil
+	})
 }
 
 // Name returns aws.

@@ -11,14 +11,16 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/provider"
 	"github.com/joiner-autoscaler/joiner/internal/provider/classes"
+	"github.com/joiner-autoscaler/joiner/internal/provider/expiring"
 	"github.com/joiner-autoscaler/joiner/internal/provider/offer"
 )
 
@@ -47,9 +49,9 @@ type Provider struct {
 
 	shortages *offer.Shortages
 	// names holds Machines' names by provider ID.
-	names *cache.Expiring
+	names *expiring.Map[string, string]
 	// overdue holds, by claim UID, why a claim has no time left for another Machine.
-	overdue *cache.Expiring
+	overdue *expiring.Map[types.UID, string]
 	// bounded makes launches take the last places of a MachineDeployment one at a time.
 	bounded *sync.Mutex
 }
@@ -62,11 +64,11 @@ var _ provider.Provider = (*Provider)(nil)
 // New makes no request, so a management cluster that is down holds up no other provider's start.
 func New(options Options) *Provider {
 	p := &Provider{
-		management: management{client: options.Management, cluster: options.Cluster, versions: cache.NewExpiring()},
+		management: management{client: options.Management, cluster: options.Cluster, versions: expiring.New[schema.GroupKind, string](clock.RealClock{})},
 		shortages:  &offer.Shortages{},
 		bounded:    &sync.Mutex{},
-		names:      cache.NewExpiring(),
-		overdue:    cache.NewExpiring(),
+		names:      expiring.New[string, string](clock.RealClock{}),
+		overdue:    expiring.New[types.UID, string](clock.RealClock{}),
 	}
 	p.Book = &classes.Book[*joinerv1.ClusterAPINodeClass, templates]{
 		Kind: joinerv1.ClusterAPINodeClassKind, Client: options.Workload, Period: cmp.Or(options.Period, 10*time.Second),

@@ -95,8 +95,7 @@ func (p *Provider) find(ctx context.Context, providerID string) (*machine, error
 			return nil, err
 		}
 	}
-	remembered, _ := p.names.Get(providerID)
-	if name, known := remembered.(string); known {
+	if name, known := p.names.Get(providerID); known {
 		return p.named(ctx, name, func(m *machine) bool { return m.Spec.ProviderID == providerID })
 	}
 	return nil, cmp.Or(p.checkAuthority(ctx), fmt.Errorf("%w: %s", provider.ErrNotFound, providerID))

@@ -14,11 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/cache"
 	kubeversion "k8s.io/apimachinery/pkg/version"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/joiner-autoscaler/joiner/internal/provider"
+	"github.com/joiner-autoscaler/joiner/internal/provider/expiring"
 )
 
 // management reads the objects of one Cluster.
@@ -26,7 +26,7 @@ type management struct {
 	client  client.Client
 	cluster types.NamespacedName
 	// versions holds API versions by group and kind.
-	versions *cache.Expiring
+	versions *expiring.Map[schema.GroupKind, string]
 }
 
 func (m *management) blank(kind schema.GroupVersionKind, name string) *unstructured.Unstructured {
@@ -55,8 +55,7 @@ func (m *management) follow(ctx context.Context, ref reference) (*unstructured.U
 }
 
 func (m *management) versioned(ctx context.Context, kind schema.GroupKind) (schema.GroupVersionKind, error) {
-	if known, _ := m.versions.Get(kind); known != nil {
-		found, _ := known.(string)
+	if found, known := m.versions.Get(kind); known {
 		return kind.WithVersion(found), nil
 	}
 	mapping, err := m.client.RESTMapper().RESTMapping(kind)

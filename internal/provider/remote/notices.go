@@ -5,7 +5,6 @@ import (
 	"context"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -18,11 +17,9 @@ func (p *Provider) Watch(ctx context.Context, handle func(context.Context, provi
 	var polls sync.WaitGroup
 	defer polls.Wait()
 	var polled sync.Map
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
+	provider.Repeat(ctx, p.Period, "listing ExternalNodeClasses failed", func(ctx context.Context) error {
 		var list joinerv1.ExternalNodeClassList
-		if err := p.Client.List(ctx, &list); err != nil && ctx.Err() == nil {
-			log.FromContext(ctx).Error(err, "listing ExternalNodeClasses failed")
-		}
+		err := p.Client.List(ctx, &list)
 		for i := range list.Items {
 			name := list.Items[i].Name
 			if _, running := polled.LoadOrStore(name, true); !running {
@@ -32,7 +29,8 @@ func (p *Provider) Watch(ctx context.Context, handle func(context.Context, provi
 				})
 			}
 		}
-	}, p.Period)
+		return err
+	})
 	return ctx.Err()
 }
 

@@ -2,11 +2,11 @@ package sim
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	"github.com/joiner-autoscaler/joiner/internal/provider"
@@ -17,21 +17,20 @@ const noticePoll = 500 * time.Millisecond
 
 // Watch implements provider.Provider.
 func (c *Cloud) Watch(ctx context.Context, handle func(context.Context, provider.Notice) error) error {
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
+	provider.Repeat(ctx, noticePoll, "handing over interruption notices", func(ctx context.Context) error {
 		var instances joinerv1.SimInstanceList
-		if err := c.cache.List(ctx, &instances, client.UnsafeDisableDeepCopy); err != nil && ctx.Err() == nil {
-			log.FromContext(ctx).Error(err, "looking for interruption notices")
-		}
+		err := c.cache.List(ctx, &instances, client.UnsafeDisableDeepCopy)
 		for i := range instances.Items {
 			instance := &instances.Items[i]
 			if instance.Spec.Notice == nil || instance.Spec.Notice.Kind == instance.Status.Delivered {
 				continue
 			}
-			if err := c.deliver(ctx, instance, handle); err != nil && ctx.Err() == nil {
-				log.FromContext(ctx).Error(err, "delivering an interruption notice", "instance", instance.Name)
+			if failure := c.deliver(ctx, instance, handle); failure != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", instance.Name, failure))
 			}
 		}
-	}, noticePoll)
+		return err
+	})
 	return nil
 }
 

@@ -21,8 +21,8 @@ import (
 
 	awsv1 "github.com/joiner-autoscaler/joiner/api/aws/v1"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/account"
-	"github.com/joiner-autoscaler/joiner/internal/provider/aws/expiring"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/userdata"
+	"github.com/joiner-autoscaler/joiner/internal/provider/expiring"
 )
 
 const versionLife = 5 * time.Minute

@@ -8,10 +8,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/metrics"
@@ -62,11 +60,7 @@ func (w *Watcher) Watch(ctx context.Context, handle Handler) {
 	var loops sync.WaitGroup
 	repeat := func(what string, period time.Duration, pass func(context.Context, Handler) error) {
 		loops.Go(func() {
-			wait.UntilWithContext(ctx, func(ctx context.Context) {
-				if err := pass(ctx, handle); err != nil && ctx.Err() == nil {
-					log.FromContext(ctx).Error(err, what)
-				}
-			}, period)
+			provider.Repeat(ctx, period, what, func(ctx context.Context) error { return pass(ctx, handle) })
 		})
 	}
 	repeat("checking instances", time.Minute, w.Poll)

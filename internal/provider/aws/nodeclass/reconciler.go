@@ -27,9 +27,9 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/events"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/account"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/controlplane"
-	"github.com/joiner-autoscaler/joiner/internal/provider/aws/expiring"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/launch"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/supply"
+	"github.com/joiner-autoscaler/joiner/internal/provider/expiring"
 )
 
 // Period is how often a class is looked at.
