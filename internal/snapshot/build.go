@@ -27,6 +27,9 @@ type builder struct {
 	// spokenFor counts, by reservation, the claims that will take a slot once they launch.
 	spokenFor map[string]int
 
+	// warning guards the warnings, as pools and pods are read side by side.
+	warning sync.Mutex
+
 	surgeOnce sync.Once
 	surgeable *surge.Workloads
 }
@@ -68,6 +71,8 @@ func Build(objects *Objects, options Options) *Snapshot {
 }
 
 func (b *builder) warn(format string, args ...any) {
+	b.warning.Lock()
+	defer b.warning.Unlock()
 	b.out.Warnings = append(b.out.Warnings, fmt.Sprintf(format, args...))
 }
 

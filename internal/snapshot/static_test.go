@@ -22,3 +22,10 @@ func TestAnExcessiveMinimumKeepsOnlyWhatThereIs(t *testing.T) {
 	expect(t, "closed", s.Pools[0].Closed, "")
 	expect(t, "warnings", len(s.Warnings), 1)
 }
+
+// Pools and pods are read side by side, so this is one for the race detector.
+func TestPoolsAndPodsMayBothWarn(t *testing.T) {
+	s := build(t, Options{}, general(), object{kind: "NodePoolPolicy", name: "general", spec: "minimum: {cpu: 1e9}"},
+		object{kind: "CapacityBuffer", name: "lost", spec: "podTemplateRef: {name: nothing}, replicas: 1"})
+	expect(t, "warnings", len(s.Warnings), 2)
+}
