@@ -28,6 +28,10 @@ func (t tie) depends() bool {
 	return t.owns && !t.member && t.rule.kind == attract && !t.rule.soft
 }
 
+func (p *profile) depends() bool {
+	return slices.ContainsFunc(p.hostTies, tie.depends) || slices.ContainsFunc(p.domainTies, tie.depends)
+}
+
 // breakCircles takes back the pods that wait for each other, and reports whether there were any.
 // They would keep every rule once all ran, but kube-scheduler would never bind the first of them.
 func (s *state) breakCircles() bool {
@@ -43,7 +47,7 @@ func (s *state) breakCircles() bool {
 	}
 	for _, b := range s.inPlay {
 		for _, l := range b.loads {
-			if slices.ContainsFunc(l.hostTies, tie.depends) || slices.ContainsFunc(l.domainTies, tie.depends) {
+			if l.depends() {
 				d := dependent{l, b, slices.Concat(l.hostTies, l.domainTies)}
 				waiting = append(waiting, d)
 				count(d, 1)

@@ -40,8 +40,9 @@ type profile struct {
 	follows bool
 
 	// cells are where a pod fits on a new node of its own, limits aside.
-	cells   []*cell
-	regions []*region
+	cells []*cell
+	// regions and plainRegions remember what regionsOf found.
+	regions, plainRegions []*region
 }
 
 // addProfiles gives the demand its profiles, with their sites and the rules that they own.

@@ -103,7 +103,7 @@ func (g gatherer) join(b *bin, l *lot) {
 	}
 	var best *choice
 	most := 0
-	for _, ch := range b.choice.cell.choices {
+	for _, ch := range sizesFor(b, l) {
 		rollback := g.checkpoint()
 		if pods := move(ch); pods > most {
 			best, most = ch, pods
@@ -113,6 +113,23 @@ func (g gatherer) join(b *bin, l *lot) {
 	if best != nil {
 		move(best)
 	}
+}
+
+// sizesFor returns what a planned machine may become for the lot's sake, best first. A group that
+// keeps to one node will never get another, so for it that is any machine that suits the pods.
+func sizesFor(b *bin, l *lot) []*choice {
+	home := b.choice.cell
+	if !slices.ContainsFunc(l.hostTies, func(t tie) bool { return t.rule.kind == attract && t.owns && t.member }) {
+		return home.choices
+	}
+	var choices []*choice
+	for _, peer := range home.peers {
+		if l.within.has(peer.site) && interchangeable(home, peer, b.loads) {
+			choices = append(choices, peer.choices...)
+		}
+	}
+	slices.SortFunc(choices, func(x, y *choice) int { return cmp.Or(x.cell.tier-y.cell.tier, x.position-y.position) })
+	return choices
 }
 
 // bestMachine returns the choice on which to gather the lot's next pods, and how many it takes.

@@ -68,3 +68,14 @@ func TestMinValuesMayBeMetInOtherZones(t *testing.T) {
 		t.Errorf("launched %+v, want one s", launches)
 	}
 }
+
+func TestALimitGoesToThePodThatOthersFollow(t *testing.T) {
+	runProvisionCases(t, map[string]provisionCase{"though they cannot share its node": {
+		given: func(c *cluster) {
+			c.general().Headroom = Resources{{ResourceNodes, 1}}
+			c.pods("web", 5, 2).Topology = Topology{Affinity: []PodTerm{app("db", zoneKey)}, AntiAffinity: []PodTerm{app("db", hostKey)}}
+			c.pods("db", 1, 1)
+		},
+		want: []string{"s@a: 1 db"}, unplaced: "5 web", reason: "limit",
+	}})
+}

@@ -9,11 +9,16 @@ type region struct {
 }
 
 func (m *model) regionsOf(p *profile) []*region {
-	if p.regions != nil {
-		return p.regions
+	remembered := &p.regions
+	if p.demand.plain {
+		remembered = &p.plainRegions
+	}
+	if *remembered != nil {
+		return *remembered
 	}
 	key := appendNumber(nil, p.sites.id)
 	for _, t := range p.domainTies {
+		key = appendFlag(key, p.ignores(t))
 		key = appendFlag(appendNumber(appendNumber(key, t.rule.column.id), t.rule.scope.id), t.rule.countsDaemons)
 		if t.rule.countsDaemons {
 			key = appendNumber(key, t.rule.id)
@@ -24,9 +29,12 @@ func (m *model) regionsOf(p *profile) []*region {
 		regions = m.partition(p)
 		m.partitions[string(key)] = regions
 	}
-	p.regions = regions
+	*remembered = regions
 	return regions
 }
+
+// ignores reports whether the tie is to a preference, which must not confine pods that are struggling for a node.
+func (p *profile) ignores(t tie) bool { return p.demand.plain && t.rule.soft }
 
 func (m *model) partition(p *profile) []*region {
 	regions := []*region{}
@@ -36,14 +44,15 @@ func (m *model) partition(p *profile) []*region {
 	for site := range p.sites.from(0) {
 		key = key[:0]
 		for _, t := range p.domainTies {
-			brought := m.daemonTallyAt(site, t.rule)
-			key = appendNumber(appendNumber(appendNumber(key, t.rule.domain(site)), brought.members), brought.owners)
+			domain, brought := m.viewOf(site, p, t)
+			key = appendNumber(appendNumber(appendNumber(key, domain), brought.members), brought.owners)
 		}
 		id, known := ids[string(key)]
 		if !known {
 			r := &region{}
 			for _, t := range p.domainTies {
-				r.domains, r.daemons = append(r.domains, t.rule.domain(site)), append(r.daemons, m.daemonTallyAt(site, t.rule))
+				domain, brought := m.viewOf(site, p, t)
+				r.domains, r.daemons = append(r.domains, domain), append(r.daemons, brought)
 			}
 			id = len(regions)
 			ids[string(key)], regions, members = id, append(regions, r), append(members, m.table.empty())
@@ -56,11 +65,16 @@ func (m *model) partition(p *profile) []*region {
 	return regions
 }
 
-func (m *model) daemonTallyAt(site int, r *rule) tally {
-	if site < len(m.snapshot.Nodes) {
-		return tally{}
+// viewOf returns a site's domain under one of the profile's ties, and the DaemonSet pods that a new node there brings.
+func (m *model) viewOf(site int, p *profile, t tie) (domain int, daemons tally) {
+	switch {
+	case p.ignores(t):
+		return absent, tally{}
+	case site < len(m.snapshot.Nodes):
+		return t.rule.domain(site), tally{}
+	default:
+		return t.rule.domain(site), m.cells[site-len(m.snapshot.Nodes)].daemonTally(t.rule)
 	}
-	return m.cells[site-len(m.snapshot.Nodes)].daemonTally(r)
 }
 
 // allowance returns how many pods the profile's i-th domain tie lets into the region.

@@ -94,6 +94,14 @@ func (s *state) persist(demands, all []*demand, running *seats, t tactic) {
 // pods that spread use it up in the cheapest domains, and must then be taken back.
 func (s *state) ration(demands, all []*demand, running *seats) {
 	waiting := slices.DeleteFunc(waitingOf(demands), func(d *demand) bool { return d.setbacks == 0 })
+	// Pods that follow others can have no place before those do.
+	turn := func(d *demand) int {
+		if d.base().depends() {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(waiting, func(a, b *demand) int { return turn(a) - turn(b) })
 	withheld := make([]int, len(waiting))
 	for pods := podsWaiting(waiting); pods > 1; {
 		pods = (pods + 1) / 2

@@ -7,6 +7,9 @@ import (
 )
 
 func TestAPlanHasALimitedSize(t *testing.T) {
+	if testing.Short() {
+		t.Skip("plans of 100,000 nodes, which -short leaves out")
+	}
 	tests := map[string]struct {
 		given            func(*cluster)
 		launches, placed int

@@ -94,10 +94,30 @@ func (w *walk) step(paths []*path) bool {
 		most = 1
 	}
 	// The first pod of a group decides its domain for all, so that domain should be able to grow.
-	if slices.ContainsFunc(ties, tie.founds) && slices.ContainsFunc(open, func(p *path) bool { return p.hopeful }) {
-		open = slices.DeleteFunc(open, func(p *path) bool { return !p.hopeful })
+	if slices.ContainsFunc(ties, tie.founds) {
+		open = preferring(open, func(p *path) bool { return p.hopeful })
+		open, awaited = preferring(open, (*path).addsNoDomain), preferring(awaited, (*path).addsNoDomain)
 	}
 	return w.take(awaited, 1) || w.take(open, most)
+}
+
+// preferring drops the paths that are not good, unless none is.
+func preferring(paths []*path, good func(*path) bool) []*path {
+	if !slices.ContainsFunc(paths, good) {
+		return paths
+	}
+	return slices.DeleteFunc(paths, func(p *path) bool { return !good(p) })
+}
+
+// addsNoDomain reports whether the pods' spreads count the region already. In a further
+// domain, a group that must keep together could never get more than a skew ahead.
+func (p *path) addsNoDomain() bool {
+	for i, t := range p.lot.domainTies {
+		if t.owns && t.rule.kind == spread && !slices.Contains(t.rule.domains.current(), p.region.domains[i]) {
+			return false
+		}
+	}
+	return true
 }
 
 // take prefers room that exists, and then the path where the spreads have the fewest pods.
