@@ -3,6 +3,7 @@ package scenario_test
 import (
 	"bytes"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -46,10 +47,10 @@ func TestGenerate(t *testing.T) {
 				}
 			}
 			first, again, other := generate(t, kind, 200, 1), generate(t, kind, 200, 1), generate(t, kind, 200, 2)
-			if asYAML(t, first) != asYAML(t, again) {
+			if !reflect.DeepEqual(first, again) {
 				t.Error("one seed gave two scenarios")
 			}
-			if asYAML(t, first) == asYAML(t, other) {
+			if reflect.DeepEqual(first, other) {
 				t.Error("two seeds gave one scenario")
 			}
 		})

@@ -21,7 +21,9 @@ type cluster struct {
 	nodes layout
 	// someLeave says that nodes are being deleted. Their pods are pending, and the nodes are left out.
 	someLeave bool
-	// offers are the nodes that the pools allow, with no pods and no custom labels yet.
+	// onSale is all that the provider has for each pool, with no pods and no custom labels yet.
+	onSale map[*karpv1.NodePool][]*node
+	// offers are those of them that the pools allow.
 	offers []*node
 	// stock is the offers that can be launched, under each choice of custom labels, with their DaemonSet pods.
 	stock []*node
@@ -88,11 +90,20 @@ func (n *node) String() string {
 }
 
 func parse(problem *Problem) *cluster {
-	c := &cluster{Problem: problem, pods: map[*corev1.Pod]*pod{}, reachable: map[*pod][]*node{}, conceivable: map[*pod][]*node{}}
+	c := parseObjects(problem)
+	c.listOffers()
+	return c
+}
+
+// parseObjects is parse without what the pools could launch, which is most of the work.
+func parseObjects(problem *Problem) *cluster {
+	c := &cluster{
+		Problem: problem, pods: map[*corev1.Pod]*pod{}, onSale: map[*karpv1.NodePool][]*node{},
+		reachable: map[*pod][]*node{}, conceivable: map[*pod][]*node{},
+	}
 	for _, set := range problem.DaemonSets {
 		c.daemons = append(c.daemons, parsePod(daemonPod(set), problem.Namespaces))
 	}
-	c.listOffers()
 
 	byNode := map[string][]*pod{}
 	for _, source := range problem.Pods {
@@ -111,7 +122,7 @@ func parse(problem *Problem) *cluster {
 	}
 	for _, claim := range problem.NodeClaims {
 		if claim.Status.NodeName == "" {
-			c.addNode(&node{Node: newNode(claim.Name, claim.Labels, claim.Spec.Taints, claim.Status.Capacity, claim.Status.Allocatable), booting: true})
+			c.addNode(&node{Node: newNode(claim.Name, claim.Spec.Taints, claim.Status.Capacity, claim.Status.Allocatable, claim.Labels), booting: true})
 		}
 	}
 	c.pending = slices.DeleteFunc(waiting, func(p *pod) bool { return !p.movable() })
@@ -159,13 +170,15 @@ func daemonPod(set *appsv1.DaemonSet) *corev1.Pod {
 }
 
 // newNode returns an initialized Node, with the older labels that a kubelet and a CSI driver still set.
-func newNode(name string, labels map[string]string, taints []corev1.Taint, capacity, allocatable corev1.ResourceList) *corev1.Node {
-	all := map[string]string{
-		corev1.LabelHostname: name, karpv1.LabelRegistered: "true", karpv1.LabelInitialized: "true",
-		"beta.kubernetes.io/arch":       labels[corev1.LabelArchStable],
-		"topology.ebs.csi.aws.com/zone": labels[corev1.LabelTopologyZone],
+// Later labels win over earlier ones.
+func newNode(name string, taints []corev1.Taint, capacity, allocatable corev1.ResourceList, labels ...map[string]string) *corev1.Node {
+	const usualLabels = 24
+	all := make(map[string]string, usualLabels)
+	all[corev1.LabelHostname], all[karpv1.LabelRegistered], all[karpv1.LabelInitialized] = name, "true", "true"
+	for _, some := range labels {
+		maps.Copy(all, some)
 	}
-	maps.Copy(all, labels)
+	all["beta.kubernetes.io/arch"], all["topology.ebs.csi.aws.com/zone"] = all[corev1.LabelArchStable], all[corev1.LabelTopologyZone]
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: all},
 		Spec:       corev1.NodeSpec{Taints: taints},

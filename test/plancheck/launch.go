@@ -20,19 +20,25 @@ func (c *cluster) choices(launch Launch, name string) (first *node, all []*node,
 	if pool == nil {
 		return nil, nil, faultf(Offering, "%s is of pool %s, which is not there", name, launch.Pool)
 	}
-	for _, instanceType := range c.Types {
-		for _, offering := range instanceType.Offerings {
-			n := c.launch(c.offer(pool, instanceType, offering), name, launch.Labels).hosting(c.parsed(launch.Pods)...)
-			if offering.Unavailable || n.unavailable || !allows(launch.Requirements, n.Labels) {
-				continue
-			}
-			if !allows(poolRequirements(pool), n.Labels) {
-				return nil, nil, faultf(Offering, "%v passes the launch's requirements, but not those of pool %s", n, pool.Name)
-			}
-			all = append(all, n)
-			if n.instanceType() == launch.InstanceType && n.zone() == launch.Zone && n.capacityType() == launch.CapacityType {
-				first = n
-			}
+	// Most offers fail on the labels that they have already, and need not be made into nodes.
+	provided := slices.DeleteFunc(slices.Clone(launch.Requirements), func(r planner.Requirement) bool {
+		_, picked := launch.Labels[r.Key]
+		return picked || r.Key == corev1.LabelHostname
+	})
+	for _, offer := range c.onSale[pool] {
+		if offer.unavailable || !allows(provided, offer.Labels) {
+			continue
+		}
+		n := c.launch(offer, name, launch.Labels).hosting(c.parsed(launch.Pods)...)
+		if !allows(launch.Requirements, n.Labels) {
+			continue
+		}
+		if !allows(poolRequirements(pool), n.Labels) {
+			return nil, nil, faultf(Offering, "%v passes the launch's requirements, but not those of pool %s", n, pool.Name)
+		}
+		all = append(all, n)
+		if n.instanceType() == launch.InstanceType && n.zone() == launch.Zone && n.capacityType() == launch.CapacityType {
+			first = n
 		}
 	}
 	if first == nil {

@@ -21,52 +21,56 @@ const CustomDomain = "example.com/"
 func (c *cluster) listOffers() {
 	for _, pool := range c.NodePools {
 		for _, instanceType := range c.Types {
-			for _, offering := range instanceType.Offerings {
-				offer := c.offer(pool, instanceType, offering)
-				if !offering.Unavailable && allows(providerRequirements(pool), offer.Labels) {
-					c.offers = append(c.offers, offer)
+			for i, offer := range c.offersOf(pool, instanceType) {
+				if !instanceType.Offerings[i].Unavailable {
+					c.onSale[pool] = append(c.onSale[pool], offer)
+				}
+			}
+		}
+		provided, required, customs := providerRequirements(pool), poolRequirements(pool), customChoices(pool)
+		for _, offer := range c.onSale[pool] {
+			if !allows(provided, offer.Labels) {
+				continue
+			}
+			c.offers = append(c.offers, offer)
+			for _, custom := range customs {
+				if n := c.launch(offer, "new", custom); !n.unavailable && allows(required, n.Labels) {
+					c.stock = append(c.stock, n)
 				}
 			}
 		}
 	}
-	for _, offer := range c.offers {
-		for _, custom := range customChoices(offer.pool) {
-			if n := c.launch(offer, "new", custom); !n.unavailable && allows(poolRequirements(n.pool), n.Labels) {
-				c.stock = append(c.stock, n)
+}
+
+// offersOf returns the node that each of a type's offerings would be in a pool.
+func (c *cluster) offersOf(pool *karpv1.NodePool, instanceType joinerv1.InstanceType) []*node {
+	template, capacity, allocatable := &pool.Spec.Template, maps.Clone(instanceType.Capacity), maps.Clone(instanceType.Allocatable)
+	class := template.Spec.NodeClassRef
+	offers := make([]*node, len(instanceType.Offerings))
+	for i, offering := range instanceType.Offerings {
+		offers[i] = &node{pool: pool, price: offering.Price, Node: newNode("", template.Spec.Taints, capacity, allocatable,
+			instanceType.Labels, offering.Labels, template.Metadata.Labels, map[string]string{
+				corev1.LabelTopologyZone: offering.Zone, karpv1.LabelCapacityType: offering.CapacityType,
+				karpv1.LabelNodePool: pool.Name, class.LabelKey(): class.Name,
+			})}
+		if offering.Reservation != nil {
+			offers[i].reservation, offers[i].unavailable = offering.Reservation.ID, offering.Reservation.Available == 0
+		}
+	}
+	for _, overlay := range c.overlaysLightestFirst() {
+		for i, offer := range offers {
+			if !overlays(overlay, offer.Labels) {
+				continue
+			}
+			// The offers share these lists, so one that matches resizes them all.
+			maps.Copy(capacity, overlay.Spec.Capacity)
+			maps.Copy(allocatable, overlay.Spec.Capacity)
+			if overlay.Spec.Price+overlay.Spec.PriceAdjustment != "" {
+				offer.price = overlaidPrice(overlay.Spec, instanceType.Offerings[i].Price)
 			}
 		}
 	}
-}
-
-func offeringLabels(pool *karpv1.NodePool, instanceType joinerv1.InstanceType, offering joinerv1.Offering) map[string]string {
-	class := pool.Spec.Template.Spec.NodeClassRef
-	all := labels.Merge(instanceType.Labels, offering.Labels)
-	maps.Copy(all, pool.Spec.Template.Metadata.Labels)
-	maps.Copy(all, map[string]string{
-		corev1.LabelTopologyZone: offering.Zone, karpv1.LabelCapacityType: offering.CapacityType,
-		karpv1.LabelNodePool: pool.Name, class.LabelKey(): class.Name,
-	})
-	return all
-}
-
-func (c *cluster) offer(pool *karpv1.NodePool, instanceType joinerv1.InstanceType, offering joinerv1.Offering) *node {
-	capacity, allocatable := maps.Clone(instanceType.Capacity), maps.Clone(instanceType.Allocatable)
-	own, price := offeringLabels(pool, instanceType, offering), offering.Price
-	for _, overlay := range c.overlaysLightestFirst() {
-		matches := func(o joinerv1.Offering) bool { return overlays(overlay, offeringLabels(pool, instanceType, o)) }
-		if slices.ContainsFunc(instanceType.Offerings, matches) {
-			maps.Copy(capacity, overlay.Spec.Capacity)
-			maps.Copy(allocatable, overlay.Spec.Capacity)
-		}
-		if overlay.Spec.Price+overlay.Spec.PriceAdjustment != "" && matches(offering) {
-			price = overlaidPrice(overlay.Spec, offering.Price)
-		}
-	}
-	result := &node{Node: newNode("", own, pool.Spec.Template.Spec.Taints, capacity, allocatable), pool: pool, price: price}
-	if offering.Reservation != nil {
-		result.reservation, result.unavailable = offering.Reservation.ID, offering.Reservation.Available == 0
-	}
-	return result
+	return offers
 }
 
 // overlaysLightestFirst takes weights to differ, so that no overlay conflicts with another.
@@ -105,14 +109,14 @@ func overlaidPrice(overlay karpv1alpha1.NodeOverlaySpec, price float64) float64 
 // priceOf prices a running node, even if its pool would no longer buy it.
 func (c *cluster) priceOf(n *node) float64 {
 	for _, instanceType := range c.Types {
-		for _, offering := range instanceType.Offerings {
+		for i, offering := range instanceType.Offerings {
 			if instanceType.Name != n.instanceType() || offering.Zone != n.zone() || offering.CapacityType != n.capacityType() {
 				continue
 			}
 			if n.pool == nil {
 				return offering.Price
 			}
-			return c.offer(n.pool, instanceType, offering).price
+			return c.offersOf(n.pool, instanceType)[i].price
 		}
 	}
 	return 0
@@ -120,11 +124,11 @@ func (c *cluster) priceOf(n *node) float64 {
 
 // launch returns an offer as a node that has joined and has its DaemonSet pods.
 func (c *cluster) launch(offer *node, name string, custom map[string]string) *node {
-	all := labels.Merge(offer.Labels, custom)
-	all[corev1.LabelHostname] = name
-	result := *offer
-	result.Node = newNode(name, all, offer.Spec.Taints, offer.Status.Capacity, offer.Status.Allocatable)
-	result.residents, result.launched = nil, true
+	result, source := *offer, *offer.Node
+	source.Name, source.Labels = name, maps.Clone(offer.Labels)
+	maps.Copy(source.Labels, custom)
+	source.Labels[corev1.LabelHostname] = name
+	result.Node, result.residents, result.launched = &source, nil, true
 	c.addDaemons(&result)
 	return &result
 }
@@ -171,24 +175,34 @@ func providerRequirements(pool *karpv1.NodePool) planner.Term {
 func allows(term planner.Term, nodeLabels map[string]string) bool {
 	for _, r := range term {
 		value, present := nodeLabels[r.Key]
-		listed := present && slices.Contains(r.Values, value)
-		number, numberErr := strconv.Atoi(value)
-		bound, boundErr := strconv.Atoi(strings.Join(r.Values, ","))
-		numeric := numberErr == nil && boundErr == nil
 		var holds bool
 		switch r.Operator {
 		case planner.In, planner.NotIn:
-			holds = listed == (r.Operator == planner.In)
+			holds = (present && slices.Contains(r.Values, value)) == (r.Operator == planner.In)
 		case planner.Exists, planner.DoesNotExist:
 			holds = present == (r.Operator == planner.Exists)
-		case planner.Gt, planner.Lte:
-			holds = numeric && number > bound == (r.Operator == planner.Gt)
-		case planner.Lt, planner.Gte:
-			holds = numeric && number < bound == (r.Operator == planner.Lt)
+		default:
+			holds = inRange(r, value)
 		}
 		if !holds {
 			return false
 		}
 	}
 	return true
+}
+
+func inRange(r planner.Requirement, value string) bool {
+	number, numberErr := strconv.Atoi(value)
+	bound, boundErr := strconv.Atoi(strings.Join(r.Values, ","))
+	if numberErr != nil || boundErr != nil {
+		return false
+	}
+	switch r.Operator {
+	case planner.Gt, planner.Lte:
+		return number > bound == (r.Operator == planner.Gt)
+	case planner.Lt, planner.Gte:
+		return number < bound == (r.Operator == planner.Lt)
+	default:
+		return false
+	}
 }

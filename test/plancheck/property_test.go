@@ -25,6 +25,12 @@ const (
 	trueOptimum   Rule = "no valid plan beats the optimum"
 )
 
+// The problems are tiny and many, so at the default setting the collector would run every few of them.
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(800)
+	m.Run()
+}
+
 // seeds returns the first n and some more, or else those that PLANCHECK_SEEDS names, as in 1000-2000.
 // With -short it returns a tenth of the n.
 func seeds(t *testing.T, n uint64, more ...uint64) []uint64 {
@@ -110,7 +116,7 @@ func TestHarderPlansKeepEveryRule(t *testing.T) {
 		seeds  uint64
 		within scope
 	}{
-		"entangled pods": {400, ordinary(withSpread, withAffinity, withAntiAffinity, withStrangers).retrying(592, 622, 3337, 5819, 5984)},
+		"entangled pods": {400, ordinary(withSpread, withAffinity, withAntiAffinity, withStrangers).retrying(592, 622, 2328, 3337, 5819, 5984)},
 		"consolidation":  {400, scope{workloads: 8, replicas: 5, nodes: 10, with: []feature{withDisruption}}},
 		"many replicas":  {80, scope{workloads: 8, replicas: 30, nodes: 6, without: []feature{withStrangers}}},
 	}
@@ -130,29 +136,36 @@ func TestHarderPlansKeepEveryRule(t *testing.T) {
 
 func TestPreferencesCostNoPodItsNode(t *testing.T) {
 	t.Parallel()
-	// Under required affinity the first pod decides for all, so any change of order may place more or fewer.
-	within := ordinary(withPreferences, withLimits)
-	within.without = []feature{withAffinity}
-	forAll(t, 400, within, func(problem *Problem) *Fault {
-		var unplaced [2][]int32
-		for i, ignore := range []bool{false, true} {
-			version := *problem
-			version.Options.IgnorePreferences = ignore
-			plan, fault := solve(&version)
-			if fault != nil {
-				return fault
-			}
-			for p := range plan.Unplaced {
-				unplaced[i] = append(unplaced[i], (&pod{Pod: p}).priority())
-			}
-			slices.Sort(unplaced[i])
-			slices.Reverse(unplaced[i])
+	// Packing within a limit is a search, which any change of input may make luckier. It is held to fewer rules.
+	limited, unlimited := ordinary(withPreferences, withLimits), ordinary(withPreferences)
+	limited.without, unlimited.without = []feature{withAffinity}, []feature{withLimits}
+	for name, within := range map[string]scope{"with limits": limited, "with pod affinity": unlimited} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			forAll(t, 400, within, wishesAreFree)
+		})
+	}
+}
+
+func wishesAreFree(problem *Problem) *Fault {
+	var unplaced [2][]int32
+	for i, ignore := range []bool{false, true} {
+		version := *problem
+		version.Options.IgnorePreferences = ignore
+		plan, fault := solve(&version)
+		if fault != nil || len(plan.Unplaced) == 0 && !ignore {
+			return fault
 		}
-		if slices.Compare(unplaced[0], unplaced[1]) > 0 {
-			return faultf(freeWishes, "pods of priorities %v are unplaced, and without preferences only %v", unplaced[0], unplaced[1])
+		for p := range plan.Unplaced {
+			unplaced[i] = append(unplaced[i], (&pod{Pod: p}).priority())
 		}
-		return nil
-	})
+		slices.Sort(unplaced[i])
+		slices.Reverse(unplaced[i])
+	}
+	if slices.Compare(unplaced[0], unplaced[1]) > 0 {
+		return faultf(freeWishes, "pods of priorities %v are unplaced, and without preferences only %v", unplaced[0], unplaced[1])
+	}
+	return nil
 }
 
 func tally(seen map[string]int, plan *Plan) {

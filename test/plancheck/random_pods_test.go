@@ -19,7 +19,7 @@ import (
 
 func (d *dice) addWorkloads() {
 	d.workloads = 1 + d.IntN(d.workloads)
-	c := parse(d.Problem)
+	c := parseObjects(d.Problem)
 	for i := range d.workloads {
 		template, mount := d.template(fmt.Sprintf("w%d", i)), d.volumes(i)
 		runningShare := pick(d, 0, 0.5, 1)

@@ -36,7 +36,7 @@ func TestRealSchedulerBindsEveryPlacedPod(t *testing.T) {
 		}
 		found := search{layout: l, unborn: noNodes, exhaustive: true}.run()
 		_, arrivals := l.bindings()
-		if len(arrivals) == 0 || len(found.order) < len(arrivals) || parse(problem).waitsOnTerminating() {
+		if len(arrivals) == 0 || len(found.order) < len(arrivals) || parseObjects(problem).waitsOnTerminating() {
 			continue
 		}
 		s.set(problem, l)
@@ -188,7 +188,7 @@ func (s *stage) set(problem *Problem, l layout) {
 	createAll(s, problem.StorageClasses)
 	createAll(s, problem.Volumes)
 	createAll(s, problem.VolumeClaims)
-	c := parse(problem)
+	c := parseObjects(problem)
 	for _, n := range l {
 		if limits := c.csiNode(n); limits != nil {
 			s.must(s.Create(ctx, &storagev1.CSINode{ObjectMeta: meta("", n.Name), Spec: limits.Spec}))
