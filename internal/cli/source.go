@@ -75,6 +75,7 @@ func (s *source) load(cmd *cobra.Command) (*planInput, error) {
 	if err != nil {
 		return nil, err
 	}
+	preview.Settle(&set.Objects, set.Uncounted, hashClass)
 	now, poolless := time.Now(), assume.Needed(&set.Objects)
 	in, err := s.prepare(*set, poolless, now)
 	if err != nil || len(s.changes) == 0 {
@@ -91,7 +92,7 @@ func (s *source) load(cmd *cobra.Command) (*planInput, error) {
 	if err != nil {
 		return nil, err
 	}
-	changed := preview.Settle(&overlaid.Objects, edits, func(class *awsv1.EC2NodeClass) string { return nodeclass.Hash(class, "") })
+	changed := preview.Settle(&overlaid.Objects, edits, hashClass)
 	after, err := s.prepare(*overlaid, poolless, now)
 	if err != nil {
 		return nil, err
@@ -99,6 +100,8 @@ func (s *source) load(cmd *cobra.Command) (*planInput, error) {
 	after.before, after.changed = in, changed
 	return after, nil
 }
+
+func hashClass(class *awsv1.EC2NodeClass) string { return nodeclass.Hash(class, "") }
 
 // prepare adds what the pools can buy and, if the nodes came without any, the pools themselves.
 func (s *source) prepare(set manifest.Set, poolless bool, now time.Time) (*planInput, error) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -30,6 +31,8 @@ type Set struct {
 	Autoscalers []*document.Object
 	// Kubelets are by pool name: the settings of older pools whose NodeClass is not in the input.
 	Kubelets map[string]*awsv1.Kubelet
+	// Uncounted are those of the Budgets that came without a status, which is not the same as one that allows no eviction.
+	Uncounted []Edit
 	// Warnings are one line each.
 	Warnings []string
 }
@@ -67,10 +70,11 @@ type entry struct {
 	// autoscaler is the object as it was read, if it scales pods.
 	autoscaler *document.Object
 	// kind and object are nil for an object that is passed over.
-	kind    *kind
-	object  metav1.Object
-	title   string
-	remarks []string
+	kind      *kind
+	object    metav1.Object
+	title     string
+	remarks   []string
+	hasStatus bool
 }
 
 func (r *reader) take(object *document.Object) (entry, error) {
@@ -120,7 +124,8 @@ func (r *reader) admit(source *document.Object) (entry, error) {
 	if err := validate(source, object, k); err != nil {
 		return result, source.Fault(err)
 	}
-	result.kind, result.object = k, object
+	status, _ := source.Object["status"].(map[string]any)
+	result.kind, result.object, result.hasStatus = k, object, len(status) > 0
 	result.remarks = append(result.remarks, doubts(object)...)
 	return result, nil
 }
@@ -175,6 +180,9 @@ func (r *reader) assemble(entries []entry) (*Set, error) {
 			return nil, fmt.Errorf("%s: with its replicas the input passes the limit of %d pods", e.title, maxPods)
 		}
 		e.kind.addTo(set, e.object)
+		if _, isBudget := e.object.(*policyv1.PodDisruptionBudget); isBudget && !e.hasStatus {
+			set.Uncounted = append(set.Uncounted, Edit{Kind: e.kind.name, New: e.object})
+		}
 	}
 	set.Warnings = append(set.Warnings, warningsOf(admitted)...)
 	return set, nil
