@@ -143,7 +143,7 @@ type NodePoolRolloutStatus struct {
 	// +listType=map
 	// +listMapKey=nodeClaim
 	Canaries []Canary `json:"canaries,omitempty"`
-	// LostCanaries counts those whose machines ended unannounced before they were healthy. The third fails the target.
+	// LostCanaries counts those whose machines ended unannounced before they were healthy. Too many fail the target.
 	LostCanaries int32 `json:"lostCanaries,omitempty"`
 	// BakedAt is when baking will end, if the canaries stay healthy.
 	BakedAt *metav1.Time `json:"bakedAt,omitempty"`

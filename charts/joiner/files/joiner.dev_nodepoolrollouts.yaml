@@ -282,7 +282,7 @@ spec:
                 type: integer
               lostCanaries:
                 description: LostCanaries counts those whose machines ended unannounced
-                  before they were healthy. The third fails the target.
+                  before they were healthy. Too many fail the target.
                 format: int32
                 type: integer
               message:
