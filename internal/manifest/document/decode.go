@@ -46,7 +46,7 @@ func (d *Decoder) Decode(object *Object, into any) (remarks []string, err error)
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, into); err != nil {
 		return nil, object.Fault(err)
 	}
-	return walk.remarks, nil
+	return append(walk.remarks, object.remarks...), nil
 }
 
 // fieldsOf returns the types of a struct's fields, by their names in JSON.

@@ -2,8 +2,10 @@ package document
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"reflect"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -16,6 +18,8 @@ type expansion struct {
 	// aliases is how many enclose the value at hand.
 	aliases     int
 	ambiguities []ambiguity
+	// disputed are keys to which a later << gives another value. YAML and kustomize keep the key's own, but kubectl does not.
+	disputed []*yaml.Node
 }
 
 // ambiguity is a key to which a mapping gives two different values.
@@ -91,6 +95,8 @@ func (e *expansion) affords(node *yaml.Node) bool {
 func (e *expansion) mapping(node *yaml.Node, depth int) (map[string]any, error) {
 	fields := make(map[string]any, len(node.Content)/2)
 	var merged []any
+	// beforeMerge are the keys and values that stand before the last <<.
+	var beforeMerge []*yaml.Node
 	for i := 0; i < len(node.Content); i += 2 {
 		key := node.Content[i]
 		if key.Kind == yaml.AliasNode {
@@ -105,6 +111,7 @@ func (e *expansion) mapping(node *yaml.Node, depth int) (map[string]any, error) 
 			return nil, err
 		}
 		if key.Tag == "!!merge" {
+			beforeMerge = node.Content[:i]
 			if several, ok := value.([]any); ok {
 				merged = append(merged, several...)
 			} else {
@@ -120,18 +127,39 @@ func (e *expansion) mapping(node *yaml.Node, depth int) (map[string]any, error) 
 		}
 		fields[key.Value] = value
 	}
-	for _, source := range merged {
+	if len(merged) == 0 {
+		return fields, nil
+	}
+	all := map[string]any{}
+	for _, source := range slices.Backward(merged) {
 		inherited, ok := source.(map[string]any)
 		if !ok {
 			return nil, e.faultAt(node, "<< can merge only mappings")
 		}
-		for key, value := range inherited {
-			if _, own := fields[key]; !own {
-				fields[key] = value
-			}
+		maps.Copy(all, inherited)
+	}
+	e.noteDisputes(beforeMerge, fields, all)
+	maps.Copy(all, fields)
+	return all, nil
+}
+
+func (e *expansion) noteDisputes(beforeMerge []*yaml.Node, own, inherited map[string]any) {
+	for i := 0; i < len(beforeMerge) && len(e.disputed) < maxAmbiguities; i += 2 {
+		key := beforeMerge[i]
+		if value, merges := inherited[key.Value]; merges && !reflect.DeepEqual(own[key.Value], value) {
+			e.disputed = append(e.disputed, key)
 		}
 	}
-	return fields, nil
+}
+
+// remarksOn words the disputes within a node, which may be nil.
+func (e *expansion) remarksOn(node *yaml.Node) (remarks []string) {
+	for _, key := range e.disputed {
+		if node != nil && key.Line >= node.Line && key.Line <= lastLine(node) {
+			remarks = append(remarks, Printable(key.Value)+" keeps its own value here, but kubectl gives it that of the << after it; put the << first")
+		}
+	}
+	return remarks
 }
 
 // scalar returns nil, or a bool, an int64, a float64 or a string.
