@@ -37,11 +37,12 @@ func (c *Cluster) createWithinLimits(ctx context.Context, order Order) ([]*karpv
 	}
 	c.ledger.Lock()
 	defer c.ledger.Unlock()
-	usage, err := c.usage(ctx, order.Replaces, c.ledger.unsure)
+	entries, err := c.ledgerEntries(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("reading the pools' usage: %w", err)
 	}
-	admitted, refusal := admit(usage, order.Claims)
+	dropMachines(entries, sets.New(order.Replaces...))
+	admitted, refusal := admit(snapshot.Build(entries, c.options(ctx, entries)), order.Claims)
 	if refusal != nil && order.Together {
 		return nil, refusal
 	}
@@ -62,36 +63,49 @@ func (c *Cluster) createWithinLimits(ctx context.Context, order Order) ([]*karpv
 			firstFailure = failures[i]
 		}
 	}
-	c.ledger.unsure = firstFailure != nil
+	c.ledger.unsure = c.ledger.unsure || firstFailure != nil
 	return created, errors.Join(refusal, firstFailure)
 }
 
 // Usage returns a snapshot of pools and machines alone, which is enough to tell what each pool has used.
 func (c *Cluster) Usage(ctx context.Context) (*snapshot.Snapshot, error) {
-	return c.usage(ctx, nil, false)
-}
-
-func (c *Cluster) usage(ctx context.Context, without []string, live bool) (*snapshot.Snapshot, error) {
 	objects := &snapshot.Objects{}
 	if err := c.gatherMachines(ctx, objects); err != nil {
 		return nil, err
 	}
-	if live {
-		claims, err := c.LiveClaims(ctx)
-		if err != nil {
-			return nil, err
-		}
-		objects.NodeClaims = slices.DeleteFunc(claims, func(claim *karpv1.NodeClaim) bool { return !c.Serves(claim) })
+	return snapshot.Build(objects, c.options(ctx, objects)), nil
+}
+
+// ledgerEntries returns pools and machines. While the ledger is unsure it asks the API server
+// for the claims, and it stays unsure until the cache shows them all. The ledger must be locked.
+func (c *Cluster) ledgerEntries(ctx context.Context) (*snapshot.Objects, error) {
+	objects := &snapshot.Objects{}
+	if err := c.gatherMachines(ctx, objects); err != nil || !c.ledger.unsure {
+		return objects, err
 	}
-	replaced, machines := sets.New(without...), sets.New[string]()
+	claims, err := c.LiveClaims(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cached := sets.New[string]()
+	for _, claim := range objects.NodeClaims {
+		cached.Insert(claim.Name)
+	}
+	objects.NodeClaims = slices.DeleteFunc(claims, func(claim *karpv1.NodeClaim) bool { return !c.Serves(claim) })
+	c.ledger.unsure = slices.ContainsFunc(objects.NodeClaims, func(claim *karpv1.NodeClaim) bool { return !cached.Has(claim.Name) })
+	return objects, nil
+}
+
+// dropMachines takes out the claims of these names, and their Nodes.
+func dropMachines(objects *snapshot.Objects, claims sets.Set[string]) {
+	machines := sets.New[string]()
 	objects.NodeClaims = slices.DeleteFunc(objects.NodeClaims, func(claim *karpv1.NodeClaim) bool {
-		if replaced.Has(claim.Name) && claim.Status.ProviderID != "" {
+		if claims.Has(claim.Name) && claim.Status.ProviderID != "" {
 			machines.Insert(claim.Status.ProviderID)
 		}
-		return replaced.Has(claim.Name)
+		return claims.Has(claim.Name)
 	})
 	objects.Nodes = slices.DeleteFunc(objects.Nodes, func(node *corev1.Node) bool { return machines.Has(node.Spec.ProviderID) })
-	return snapshot.Build(objects, c.options(ctx, objects)), nil
 }
 
 // admit returns the claims that fit all the limits over them, and why the first of the others does not.

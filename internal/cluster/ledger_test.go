@@ -205,12 +205,30 @@ func TestLedger(t *testing.T) {
 	})
 	t.Run("a claim counts though the reply to its creation was lost", func(t *testing.T) {
 		claim := limited(t, "lost", karpv1.ResourceNodes, "1")
-		sound := c.Client
+		sound, lost := c.Client, claim("small")
 		c.Client = lossy{sound}
-		if _, err := c.CreateClaims(t.Context(), Order{Claims: []*karpv1.NodeClaim{claim("small")}}); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := c.CreateClaims(t.Context(), Order{Claims: []*karpv1.NodeClaim{lost}}); !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("error is %v, want the lost reply", err)
 		}
 		c.Client = sound
-		expect(t, Order{Claims: []*karpv1.NodeClaim{claim("small")}}, 0)
+		hideFromCache(t, c, lost)
+		for range 2 {
+			expect(t, Order{Claims: []*karpv1.NodeClaim{claim("small")}}, 0)
+		}
 	})
+}
+
+// hideFromCache makes the cache look as it does while it lags behind the creation of a claim.
+func hideFromCache(t *testing.T, c *Cluster, claim *karpv1.NodeClaim) {
+	t.Helper()
+	sandboxtest.Eventually(t, "the cache has the claim", func() error {
+		return c.Get(t.Context(), client.ObjectKeyFromObject(claim), &karpv1.NodeClaim{})
+	})
+	store, err := c.currentStore(t.Context(), claim)
+	if err == nil {
+		err = store.Delete(claim)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
 }
