@@ -221,6 +221,17 @@ func TestRulesAmongPods(t *testing.T) {
 			},
 			want: []string{"l: 1 cache, 2 web, 2 api"},
 		},
+		"a group has one first pod, though its own followers could host more": {
+			given: func(c *cluster) {
+				stores := PodTerm{Key: hostKey, Pods: PodSelector{Namespaces: []string{"shop"}, Labels: Term{in("app", "db", "east", "west")}}}
+				c.pods("db", 2, 0.5).Topology.Affinity = []PodTerm{stores}
+				for _, follower := range [][2]string{{"east", "a"}, {"west", "b"}} {
+					class := c.pods(follower[0], 1, 1)
+					class.Topology.Affinity, class.Selector = []PodTerm{app("db", zoneKey)}, needing(in(zoneKey, follower[1]))
+				}
+			},
+			want: []string{"s@a: 2 db, 1 east"}, unplaced: "1 west",
+		},
 		"a preference buys a node": {
 			given: func(c *cluster) {
 				c.pods("web", 2, 0.5).Wishes = []Wish{{Topology: Topology{AntiAffinity: []PodTerm{app("web", hostKey)}}}}

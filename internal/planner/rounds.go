@@ -96,7 +96,7 @@ func (s *state) ration(demands, all []*demand, running *seats) {
 	waiting := slices.DeleteFunc(waitingOf(demands), func(d *demand) bool { return d.setbacks == 0 })
 	// Pods that follow others can have no place before those do.
 	turn := func(d *demand) int {
-		if d.base().depends() {
+		if d.base().hasTie(tie.depends) {
 			return 1
 		}
 		return 0
