@@ -40,6 +40,8 @@ race: $(TEST_TOOLS)
 soak: $(TEST_TOOLS)
 	$(TEST_ENV) go test -count=1 -v -timeout 60m -run TestSoak ./test/e2e -soak $(SEED:%=-soak.seed=%)
 
+# The linter's cache holds absolute paths, so one that is shared between clones gives false findings.
+lint: export GOLANGCI_LINT_CACHE ?= $(TOOLS)/lint-cache
 lint: $(GOLANGCI_LINT)
 	set -e; for module in $(MODULES); do \
 		(cd $$module && go vet ./... && $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...); \
