@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -185,11 +186,11 @@ func withoutValues(err error) error {
 	if !ok || !apierrors.IsInvalid(refusal) {
 		return err
 	}
-	text := "the management cluster finds the clone invalid"
+	parts := []string{"the management cluster finds the clone invalid"}
 	if details := refusal.Status().Details; details != nil {
 		for _, cause := range details.Causes {
-			text += fmt.Sprintf("; %s: %s", cause.Field, cause.Type)
+			parts = append(parts, fmt.Sprintf("%s: %s", cause.Field, cause.Type))
 		}
 	}
-	return errors.New(text)
+	return errors.New(strings.Join(parts, "; "))
 }
