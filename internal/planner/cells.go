@@ -26,8 +26,8 @@ type cell struct {
 	choices []*choice
 	// launched is how many bins the plan has opened here.
 	launched int
-	// unawaited are the columns in which some spread counts on this cell's domain having no node.
-	unawaited []*column
+	// unawaited are the domains of the spreads that count on this cell's domain having no node.
+	unawaited []*domainSet
 }
 
 // choice is an offer that no cheaper one in its cell covers.

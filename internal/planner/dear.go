@@ -113,9 +113,7 @@ func (m *model) forgo(whole *domainSet, forgone []int, scope *siteSet) *domainSe
 	set.known = slices.DeleteFunc(slices.Clone(whole.known), func(domain int) bool { return slices.Contains(forgone, domain) })
 	for c := range m.cellsIn(scope) {
 		if slices.Contains(forgone, set.column.of[c.site]) {
-			if set.latent = append(set.latent, c); !slices.Contains(c.unawaited, set.column) {
-				c.unawaited = append(c.unawaited, set.column)
-			}
+			set.latent, c.unawaited = append(set.latent, c), append(c.unawaited, set)
 		}
 	}
 	return set

@@ -64,7 +64,11 @@ func interchangeable(home, peer *cell, loads []load) bool {
 	if home == peer {
 		return true
 	}
-	if slices.ContainsFunc(peer.unawaited, func(c *column) bool { return c.of[home.site] != c.of[peer.site] }) {
+	// A node at home opens the same domain only if it is in the spread's scope too.
+	opensAnother := func(set *domainSet) bool {
+		return set.column.of[home.site] != set.column.of[peer.site] || !slices.Contains(home.unawaited, set)
+	}
+	if slices.ContainsFunc(peer.unawaited, opensAnother) {
 		return false
 	}
 	moves := func(t tie) bool { return t.rule.domain(home.site) != t.rule.domain(peer.site) }

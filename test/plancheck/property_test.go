@@ -116,7 +116,7 @@ func TestHarderPlansKeepEveryRule(t *testing.T) {
 		seeds  uint64
 		within scope
 	}{
-		"entangled pods": {400, ordinary(withSpread, withAffinity, withAntiAffinity, withStrangers).retrying(592, 622, 2328, 2786, 3337, 5819, 5984)},
+		"entangled pods": {400, ordinary(withSpread, withAffinity, withAntiAffinity, withStrangers).retrying(592, 622, 2328, 2786, 3337, 5819, 5984, 7822)},
 		"consolidation":  {400, scope{workloads: 8, replicas: 5, nodes: 10, with: []feature{withDisruption}}},
 		"many replicas":  {80, scope{workloads: 8, replicas: 30, nodes: 6, without: []feature{withStrangers}}},
 	}
