@@ -181,6 +181,11 @@ func (r *reconciler) examine(ctx, cloud context.Context, seen *observation) erro
 	}
 	for i, claim := range seen.claims {
 		n := &seen.Nodes[i]
+		if !n.Initialized || seen.Examines(n) {
+			if n.Empty, err = r.isEmpty(ctx, claim); err != nil {
+				return err
+			}
+		}
 		if !seen.Examines(n) && seen.Revision(seen.Status.CurrentRevision) != nil {
 			continue
 		}
@@ -197,7 +202,7 @@ func (r *reconciler) examine(ctx, cloud context.Context, seen *observation) erro
 				return err
 			}
 		}
-		n.Empty, n.Started = !slices.ContainsFunc(pods, policy.IsMovable), extension.CountsFrom(claim, n.Started, seen.Now)
+		n.Started = extension.CountsFrom(claim, n.Started, seen.Now)
 		if n.Stage == rollout.Up {
 			n.Problem = rollout.DaemonProblem(node, pods, daemonSets, onTrial)
 		} else {
@@ -205,6 +210,19 @@ func (r *reconciler) examine(ctx, cloud context.Context, seen *observation) erro
 		}
 	}
 	return nil
+}
+
+// isEmpty reports whether no pod would have to leave a claim's Node, if it has one.
+func (r *reconciler) isEmpty(ctx context.Context, claim *karpv1.NodeClaim) (bool, error) {
+	node, err := r.NodeOf(ctx, claim)
+	if node == nil {
+		if errors.Is(err, cluster.ErrMultipleNodes) {
+			return false, nil
+		}
+		return err == nil, err
+	}
+	pods, err := r.PodsOn(ctx, node.Name)
+	return !slices.ContainsFunc(pods, policy.IsMovable), err
 }
 
 // isLost reports whether the cloud surely has no machine for a claim that had one.

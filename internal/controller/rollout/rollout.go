@@ -117,12 +117,25 @@ func (r *reconciler) release(ctx context.Context, seen *observation, names []str
 
 // discard deletes the claims that a trial has left behind.
 func (r *reconciler) discard(ctx context.Context, seen *observation, names []string) (err error) {
-	for _, claim := range slices.Concat(seen.claims, seen.strays) {
-		if slices.Contains(names, claim.Name) {
-			err = errors.Join(err, r.DeleteClaim(ctx, claim, "rolled_back"))
+	for _, n := range slices.Concat(seen.Nodes, seen.Strays) {
+		if slices.Contains(names, n.Name) {
+			err = errors.Join(err, r.deleteIfUnchanged(ctx, &n))
 		}
 	}
 	return err
+}
+
+// deleteIfUnchanged leaves a node to the next pass if it has arrived or gained pods during this one, which can take seconds.
+func (r *reconciler) deleteIfUnchanged(ctx context.Context, was *rollout.Node) error {
+	claim := &karpv1.NodeClaim{}
+	if err := r.Get(ctx, client.ObjectKey{Name: was.Name}, claim); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	empty, err := r.isEmpty(ctx, claim)
+	if err != nil || was.Empty && !empty || !rollout.Describe(claim).Arrived.Equal(was.Arrived) {
+		return err
+	}
+	return r.DeleteClaim(ctx, claim, "rolled_back")
 }
 
 // notReady returns the provider's own words from an error that wraps ErrNodeClassNotReady.

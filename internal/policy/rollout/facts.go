@@ -78,6 +78,8 @@ type Node struct {
 	StandsInFor string
 	// Started is when it got its machine, moved on by the time for which extensions held it up.
 	Created, Started time.Time
+	// Arrived is when it was initialized, or else registered, or else zero.
+	Arrived time.Time
 	// ReadySince is when its Node last turned Ready.
 	ReadySince time.Time
 
@@ -89,6 +91,8 @@ type Node struct {
 	Suspect bool
 	// Provisional says that it is Unlaunched only for want of a provider ID: the provider is making its machine.
 	Provisional bool
+	// Empty says that no pod would have to leave it. It is not known of an initialized node unless Standing.Examines that.
+	Empty bool
 
 	// The rest is known only of the nodes that Standing.Examines.
 
@@ -96,7 +100,6 @@ type Node struct {
 	Problem string
 	// Refused says that it could not be launched, for another reason than capacity. Lost says that its machine is gone.
 	Refused, Lost bool
-	Empty         bool
 }
 
 func (n *Node) isHealthy() bool { return n.Stage == Up && n.Problem == "" }
@@ -112,6 +115,11 @@ func Describe(claim *karpv1.NodeClaim) Node {
 	launched := conditions.Get(karpv1.ConditionLaunched)
 	if conditions.IsTrue(karpv1.ConditionLaunched) && launched.LastTransitionTime.After(n.Created) {
 		n.Started = launched.LastTransitionTime.Time
+	}
+	for _, step := range []string{karpv1.ConditionRegistered, karpv1.ConditionInitialized} {
+		if conditions.IsTrue(step) {
+			n.Arrived = conditions.Get(step).LastTransitionTime.Time
+		}
 	}
 	switch {
 	case conditions.IsTrue(karpv1.ConditionRegistered):

@@ -2,20 +2,30 @@ package rollout
 
 import (
 	"slices"
+	"time"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 )
 
+// bindingTime is how long after a node's arrival kube-scheduler may still be giving it its first pods.
+const bindingTime = 30 * time.Second
+
 // discards names the claims that a trial has left behind, and that serve nothing. One that
-// does is replaced as drifted, within budgets.
+// does is replaced as drifted, within budgets. Pods can come before a node is initialized, so it is then given its time.
 func (s *stepper) discards() (names []string) {
 	for i := range s.Nodes {
 		n := &s.Nodes[i]
-		if s.isLostCanary(n) || !n.Initialized && s.isAbandoned(n.Revision) || s.isSpent(n) && (n.Empty || !n.Initialized) {
+		useless := s.isUnused(n) || !n.Initialized && s.isOverdue(n)
+		if s.isLostCanary(n) || useless && (s.isSpent(n) || !n.Initialized && s.isAbandoned(n.Revision)) {
 			names = append(names, n.Name)
 		}
 	}
 	return append(names, s.strays(false)...)
+}
+
+// isUnused reports whether a node has no pods, and none that were waiting for it are about to be bound.
+func (s *stepper) isUnused(n *Node) bool {
+	return n.Empty && s.Now.Sub(n.Arrived) >= min(bindingTime, s.Settings.JoinTimeout)
 }
 
 func (s *stepper) strays(initialized bool) (names []string) {

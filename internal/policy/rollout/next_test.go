@@ -239,6 +239,32 @@ func TestRollouts(t *testing.T) {
 			p.step(0)
 			p.expect("discarded, and released", [][]string{p.last.Discard, p.last.Release}, [][]string{{"booting"}, {"baking"}})
 		},
+		"a superseded canary that pods reach before it is initialized keeps them": func(p *pool) {
+			canary := trying(p, Joined)
+			canary.StandsInFor, canary.Empty = "old-1", false
+			p.after(0, "Canary on 1 launching 1")
+			p.revise("c")
+			p.after(minute, "Canary on 1 launching 1")
+			p.expect("discarded", p.last.Discard, []string(nil))
+			p.step(14 * minute)
+			p.expect("discarded once its time is up", p.last.Discard, []string{"new"})
+			p.set("new", Up)
+			p.step(0)
+			p.expect("discarded, and released", [][]string{p.last.Discard, p.last.Release}, [][]string{nil, {"new"}})
+		},
+		"a superseded canary that has just arrived is not deleted under the pods that waited for it": func(p *pool) {
+			canary := trying(p, Joined)
+			canary.StandsInFor, canary.Arrived = "old-1", p.Now
+			p.after(0, "Canary on 1 launching 1")
+			p.revise("c")
+			for _, stage := range []Stage{Joined, Up} {
+				p.set("new", stage).Arrived = p.Now
+				p.step(29 * second)
+				p.expect("discarded", p.last.Discard, []string(nil))
+			}
+			p.step(second)
+			p.expect("discarded once no pod has come", p.last.Discard, []string{"new"})
+		},
 		"a short relapse restarts the bake, and a long one fails it": func(p *pool) {
 			trying(p, Up).Empty = false
 			p.after(0, "Baking on 1 launching 2")

@@ -142,7 +142,7 @@ func (s *stepper) verdict(canaries []*Node) (reason, message string) {
 			if patience := min(relapseTime, timeout); s.Now.Sub(c.Since.Time) >= patience {
 				return joinerv1.ReasonCanaryUnhealthy, fmt.Sprintf("its canary %s has not been healthy for %s: %s", n.Name, patience, c.Problem)
 			}
-		case s.Now.Sub(n.Started) < timeout, s.Now.Sub(s.WatchedSince) < min(timeout, catchUpTime):
+		case !s.isOverdue(n):
 		case n.Provisional:
 			return joinerv1.ReasonCanaryNeverJoined, fmt.Sprintf("its canary %s did not join within %s: %s", n.Name, timeout, c.Problem)
 		case n.Stage == Unlaunched:
@@ -153,6 +153,12 @@ func (s *stepper) verdict(canaries []*Node) (reason, message string) {
 		}
 	}
 	return "", ""
+}
+
+// isOverdue reports whether a node has had all its time to turn healthy.
+func (s *stepper) isOverdue(n *Node) bool {
+	timeout := s.Settings.JoinTimeout
+	return s.Now.Sub(n.Started) >= timeout && s.Now.Sub(s.WatchedSince) >= min(timeout, catchUpTime)
 }
 
 // bake is for canaries that are all healthy. The revision that the pool last came from has been baked before.
