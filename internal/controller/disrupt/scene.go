@@ -17,6 +17,7 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/policy"
 	"github.com/joiner-autoscaler/joiner/internal/policy/budget"
 	"github.com/joiner-autoscaler/joiner/internal/policy/move"
+	"github.com/joiner-autoscaler/joiner/internal/policy/rollout"
 	"github.com/joiner-autoscaler/joiner/internal/policy/surge"
 	"github.com/joiner-autoscaler/joiner/internal/policy/team"
 )
@@ -41,6 +42,8 @@ type scene struct {
 
 	pdbs      func() *policy.PDBs
 	workloads func() *surge.Workloads
+	// canaries are by the name of the claim that each stands in for.
+	canaries func() map[string]*karpv1.NodeClaim
 	// ownedBy finds the unfinished pods of a controller.
 	ownedBy func() map[types.UID][]*corev1.Pod
 }
@@ -77,6 +80,7 @@ func newScene(w World) *scene {
 		waiting:   map[string]int{},
 		pdbs:      sync.OnceValue(func() *policy.PDBs { return policy.NewPDBs(o.Budgets) }),
 		workloads: sync.OnceValue(func() *surge.Workloads { return surge.NewWorkloads(o.Deployments, o.ReplicaSets, o.VolumeClaims) }),
+		canaries:  sync.OnceValue(func() map[string]*karpv1.NodeClaim { return rollout.Extras(o.NodeClaims) }),
 		ownedBy:   sync.OnceValue(func() map[types.UID][]*corev1.Pod { return groupByOwner(o.Pods) }),
 	}
 	for _, pool := range o.NodePools {

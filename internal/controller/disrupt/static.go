@@ -13,13 +13,12 @@ import (
 func (m *Mover) replaceStatic(s *scene, options snapshot.Options) []*plannedMove {
 	var drifted []*machine
 	existing, staying := map[string]int64{}, map[string]int64{}
-	canaries := rollout.Extras(s.Objects.NodeClaims)
 	for _, at := range s.machines {
 		if !s.isStatic(at) || options.Gates.NoStaticPools {
 			continue
 		}
 		existing[at.pool]++
-		if !at.isDeleted() && !at.moving && !rollout.IsExtra(at.claim, canaries) {
+		if !at.isDeleted() && !at.moving && !rollout.IsExtra(at.claim, s.canaries()) {
 			staying[at.pool]++
 			if at.is(karpv1.ConditionDrifted) && at.is(karpv1.ConditionInitialized) && at.replaces() == "" {
 				drifted = append(drifted, at)
@@ -39,9 +38,7 @@ func (m *Mover) replaceStatic(s *scene, options snapshot.Options) []*plannedMove
 			s.obstacle(at, karpv1.DisruptionDrifted), s.blocker(at, karpv1.DisruptionDrifted), supply.Problem,
 			m.wariness(s, at), m.rests.pools[at.pool].problem(s.Now),
 		}
-		// A canary that has proved its revision is the replacement.
-		canary := canaries[at.name]
-		replaced := canary != nil && s.named[canary.Name].isUp() && !canary.Status.Conditions.IsTrue(karpv1.ConditionDrifted)
+		replaced := s.isReplacedByCanary(at)
 		if limit, limited := pool.Spec.Limits[karpv1.ResourceNodes]; limited && !replaced && existing[at.pool] >= limit.Value() {
 			problems = append(problems, "spec.limits.nodes of its pool leaves no room for a replacement")
 		}
@@ -49,10 +46,21 @@ func (m *Mover) replaceStatic(s *scene, options snapshot.Options) []*plannedMove
 			s.tell(at, disruptionBlocked, "The node has drifted, but stays: "+problems[i])
 		} else if replaced && spoken.takeDriftSlot(s, at) {
 			planned = append(planned, newPlannedMove(s, karpv1.DisruptionDrifted, []*machine{at}))
-		} else if canary == nil && spoken.takeDriftSlot(s, at) {
+		} else if s.canaries()[at.name] == nil && spoken.takeDriftSlot(s, at) {
 			existing[at.pool]++
 			planned = append(planned, newPlannedMove(s, karpv1.DisruptionDrifted, []*machine{at}, cluster.NewClaim(pool, supply)))
 		}
 	}
 	return planned
+}
+
+// isReplacedByCanary reports whether a canary that was launched for the machine has proved its revision, and is up.
+func (s *scene) isReplacedByCanary(m *machine) bool {
+	canary := s.canaries()[m.name]
+	return canary != nil && s.named[canary.Name].isUp() && !canary.Status.Conditions.IsTrue(karpv1.ConditionDrifted)
+}
+
+// hasLostCanary reports whether a move with so many launches leaves a static pool's machine with no replacement.
+func (s *scene) hasLostCanary(m *machine, launches int) bool {
+	return launches == 0 && s.isStatic(m) && !s.isReplacedByCanary(m)
 }

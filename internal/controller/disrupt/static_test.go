@@ -1,0 +1,50 @@
+package disrupt
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
+	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+)
+
+func TestAStaticNodeIsDrainedOnlyWhileItsCanaryIsUp(t *testing.T) {
+	tests := map[string]struct {
+		upset     func(*fixture)
+		evictions string
+	}{
+		"it stays well": {func(*fixture) {}, "1"},
+		"it is lost":    {func(f *fixture) { named(f.NodeClaims, "canary").DeletionTimestamp = &metav1.Time{} }, "0"},
+		"it is not Ready": {func(f *fixture) {
+			named(f.Nodes, "canary").Status.Conditions[0].Status = corev1.ConditionUnknown
+		}, "0"},
+		"it drifts": {func(f *fixture) { named(f.NodeClaims, "canary").EditConditions(f.now).SetTrue(karpv1.ConditionDrifted) }, "0"},
+	}
+	for name, tc := range tests {
+		for walks, stage := range []string{"queued", "begun"} {
+			t.Run(name+" once the move is "+stage, func(t *testing.T) {
+				f := newFixture(t)
+				// The budget has room for an ailing canary and the old node both.
+				f.pool.Spec.Replicas, f.pool.Spec.Disruption.Budgets = new(int64(1)), []karpv1.Budget{{Nodes: "2"}}
+				f.run("old", "small", "2")
+				named(f.NodeClaims, "old").EditConditions(f.now).SetTrue(karpv1.ConditionDrifted)
+				f.run("canary", "small")
+				named(f.NodeClaims, "canary").Annotations[joinerv1.CanaryAnnotation] = "old"
+				f.apply(f.mover.Choose(f.world()))
+				for range walks {
+					f.apply(f.mover.Walk(f.world()))
+				}
+				f.expect("moves begun", fmt.Sprint(len(f.done.Begin)), fmt.Sprint(walks))
+
+				tc.upset(f)
+				f.now = f.now.Add(time.Second)
+				f.pass(30 * time.Second)
+				f.expect("evictions", fmt.Sprint(len(f.done.Depart)), tc.evictions)
+			})
+		}
+	}
+}
