@@ -77,9 +77,8 @@ func (q *inquiry) explainNode(i int) (*Node, string) {
 	}
 
 	if machine.Surplus {
-		n.Removal = &Removal{Reason: "ScaledDown", With: []string{}, Launch: []Offering{}, Receivers: []string{}, Saving: n.Price}
+		n.Removal = &Removal{Reason: machine.SurplusReason(), With: []string{}, Launch: []Offering{}, Receivers: []string{}, Saving: n.Price}
 		if machine.Withdrawn {
-			n.Removal.Reason = string(planner.Drifted)
 			return n, "goes, since its TeamPool is gone or no longer has its parent's consent"
 		}
 		return n, "goes, since its static pool has more nodes than spec.replicas"

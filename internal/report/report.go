@@ -12,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 	"github.com/joiner-autoscaler/joiner/internal/policy/assume"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
@@ -174,8 +173,8 @@ func (b *builder) addRemovals(move planner.Move, number int) {
 			part = node.Price / price
 		}
 		reason := string(move.Reason)
-		if machine := b.from.Machines[index]; machine.Surplus && machine.Withdrawn {
-			reason = joinerv1.ReasonTeamPoolWithdrawn
+		if machine := b.from.Machines[index]; machine.Surplus {
+			reason = machine.SurplusReason()
 		}
 		b.Remove = append(b.Remove, Removal{
 			Name: node.Name, Reason: reason, NodePool: node.Pool, InstanceType: node.Labels[corev1.LabelInstanceTypeStable],
@@ -186,7 +185,7 @@ func (b *builder) addRemovals(move planner.Move, number int) {
 
 // addSurplus lists the nodes that static pools scale away or that have lost their TeamPool, which the plan takes to have gone already.
 func (b *builder) addSurplus(number int) {
-	move := planner.Move{Reason: "ScaledDown"}
+	var move planner.Move
 	for i, machine := range b.from.Machines {
 		if machine.Surplus {
 			move.Remove, move.Saving = append(move.Remove, i), move.Saving+b.from.Nodes[i].Price

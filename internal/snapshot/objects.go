@@ -133,6 +133,14 @@ type Machine struct {
 	Pods []Resident
 }
 
+// SurplusReason returns the word for why a Surplus machine goes.
+func (m Machine) SurplusReason() string {
+	if m.Withdrawn {
+		return joinerv1.ReasonTeamPoolWithdrawn
+	}
+	return "ScaledDown"
+}
+
 // Name returns the name by which nominations know the machine: its claim's, or else its node's.
 func (m Machine) Name() string {
 	if m.Claim != nil {
