@@ -17,6 +17,7 @@ import (
 
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/cluster"
+	"github.com/joiner-autoscaler/joiner/internal/policy/rollout"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
 )
 
@@ -124,12 +125,22 @@ func (l *loop) observe(ctx context.Context) (World, error) {
 	// The first read waits out an outage of the API server, which is no part of this pass.
 	now := l.Clock.Now()
 	objects, err := l.Gather(ctx)
+	if err != nil {
+		return World{}, err
+	}
+	standings := map[string]*rollout.Standing{}
+	for _, canary := range rollout.Extras(objects.NodeClaims) {
+		if standings[canary.Name], err = l.Standing(ctx, canary.Labels[karpv1.LabelNodePool], canary.Spec.NodeClassRef); err != nil {
+			return World{}, err
+		}
+	}
 	return World{
 		Now:       now,
 		Objects:   objects,
 		Options:   sync.OnceValue(func() snapshot.Options { return l.Options(ctx, objects) }),
 		Nominated: l.Nominations.Protects,
+		Standings: standings,
 
 		Extensions: boundHooks{hooks, ctx},
-	}, err
+	}, nil
 }

@@ -18,6 +18,7 @@ import (
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/policy"
 	"github.com/joiner-autoscaler/joiner/internal/policy/move"
+	"github.com/joiner-autoscaler/joiner/internal/policy/rollout"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
 )
 
@@ -30,6 +31,7 @@ type fixture struct {
 	pool      *karpv1.NodePool
 	types     []joinerv1.InstanceType
 	nominated map[string]bool
+	standings map[string]*rollout.Standing
 	// extensions may be nil.
 	extensions Extensions
 	// done gathers all orders so far.
@@ -121,7 +123,7 @@ func (f *fixture) write(name string, record move.Record, seats ...string) {
 
 func (f *fixture) world() World {
 	return World{
-		Now: f.now, Objects: &f.Objects, Extensions: f.extensions, Nominated: func(claim string) bool { return f.nominated[claim] },
+		Now: f.now, Objects: &f.Objects, Standings: f.standings, Extensions: f.extensions, Nominated: func(claim string) bool { return f.nominated[claim] },
 		Options: func() snapshot.Options {
 			return snapshot.Options{Now: f.now, Supplies: map[string]snapshot.Supply{"p": {Types: f.types, ClassFingerprint: "v1"}}}
 		},

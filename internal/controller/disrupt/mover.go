@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/policy/rollout"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
 )
 
@@ -34,6 +35,8 @@ type World struct {
 	Options func() snapshot.Options
 	// Nominated reports whether provisioning has lately given a pod to a claim.
 	Nominated func(claim string) bool
+	// Standings are by the name of a canary: where its pool stands with its class.
+	Standings map[string]*rollout.Standing
 	// Extensions may be nil.
 	Extensions Extensions
 }

@@ -3,6 +3,7 @@ package disrupt
 import (
 	"slices"
 
+	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/cluster"
 	"github.com/joiner-autoscaler/joiner/internal/policy/rollout"
@@ -38,6 +39,9 @@ func (m *Mover) replaceStatic(s *scene, options snapshot.Options) []*plannedMove
 			s.obstacle(at, karpv1.DisruptionDrifted), s.blocker(at, karpv1.DisruptionDrifted), supply.Problem,
 			m.wariness(s, at), m.rests.pools[at.pool].problem(s.Now),
 		}
+		if canary := s.canaries()[at.name]; canary != nil && !s.isProved(canary) {
+			problems = append(problems, "its replacement, the canary "+canary.Name+", has yet to prove its revision; see `joiner rollout status "+at.pool+"`")
+		}
 		replaced := s.isReplacedByCanary(at)
 		if limit, limited := pool.Spec.Limits[karpv1.ResourceNodes]; limited && !replaced && existing[at.pool] >= limit.Value() {
 			problems = append(problems, "spec.limits.nodes of its pool leaves no room for a replacement")
@@ -57,7 +61,14 @@ func (m *Mover) replaceStatic(s *scene, options snapshot.Options) []*plannedMove
 // isReplacedByCanary reports whether a canary that was launched for the machine has proved its revision, and is up.
 func (s *scene) isReplacedByCanary(m *machine) bool {
 	canary := s.canaries()[m.name]
-	return canary != nil && s.named[canary.Name].isUp() && !canary.Status.Conditions.IsTrue(karpv1.ConditionDrifted)
+	return canary != nil && s.isProved(canary) && s.named[canary.Name].isUp() && !canary.Status.Conditions.IsTrue(karpv1.ConditionDrifted)
+}
+
+// isProved reports whether a canary's revision has become its pool's current one. The old node's
+// drift does not show that, since an edit of the pool's template drifts it during a trial too.
+func (s *scene) isProved(canary *karpv1.NodeClaim) bool {
+	standing := s.Standings[canary.Name]
+	return standing != nil && standing.Alike(joinerv1.RevisionOf(canary), standing.Status.CurrentRevision)
 }
 
 // hasLostCanary reports whether a move with so many launches leaves a static pool's machine with no replacement.

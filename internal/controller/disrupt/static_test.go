@@ -10,7 +10,40 @@ import (
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/policy/rollout"
 )
+
+// staticWithCanary has a static pool on a revision, with a drifted node and its canary, which is of revision 2.
+func staticWithCanary(t *testing.T, current int64) *fixture {
+	f := newFixture(t)
+	// The budget has room for an ailing canary and the old node both.
+	f.pool.Spec.Replicas, f.pool.Spec.Disruption.Budgets = new(int64(1)), []karpv1.Budget{{Nodes: "2"}}
+	f.run("old", "small", "2")
+	named(f.NodeClaims, "old").EditConditions(f.now).SetTrue(karpv1.ConditionDrifted)
+	f.run("canary", "small")
+	named(f.NodeClaims, "canary").Annotations[joinerv1.CanaryAnnotation] = "old"
+	named(f.NodeClaims, "canary").Annotations[joinerv1.ClassRevisionAnnotation] = "2"
+	standing := &rollout.Standing{Status: joinerv1.NodePoolRolloutStatus{CurrentRevision: current}}
+	for i, digest := range []string{"a", "b", "b"} {
+		standing.Revisions = append(standing.Revisions, &joinerv1.NodeClassRevision{Spec: joinerv1.NodeClassRevisionSpec{
+			Revision: int64(i + 1), NodeClassDefinition: joinerv1.NodeClassDefinition{Digest: digest},
+		}})
+	}
+	f.standings = map[string]*rollout.Standing{"canary": standing}
+	return f
+}
+
+// A node drifts during a trial if its pool's template is edited along with its class.
+func TestAStaticNodeIsNotDrainedForACanaryOnTrial(t *testing.T) {
+	for current, evictions := range map[int64]string{1: "0", 2: "1", 3: "1"} {
+		t.Run(fmt.Sprint("on revision ", current), func(t *testing.T) {
+			f := staticWithCanary(t, current)
+			f.pass(30 * time.Second)
+			f.expect("evictions", fmt.Sprint(len(f.done.Depart)), evictions)
+			f.expect("claims", fmt.Sprint(len(f.NodeClaims)), "2")
+		})
+	}
+}
 
 func TestAStaticNodeIsDrainedOnlyWhileItsCanaryIsUp(t *testing.T) {
 	tests := map[string]struct {
@@ -27,13 +60,7 @@ func TestAStaticNodeIsDrainedOnlyWhileItsCanaryIsUp(t *testing.T) {
 	for name, tc := range tests {
 		for walks, stage := range []string{"queued", "begun"} {
 			t.Run(name+" once the move is "+stage, func(t *testing.T) {
-				f := newFixture(t)
-				// The budget has room for an ailing canary and the old node both.
-				f.pool.Spec.Replicas, f.pool.Spec.Disruption.Budgets = new(int64(1)), []karpv1.Budget{{Nodes: "2"}}
-				f.run("old", "small", "2")
-				named(f.NodeClaims, "old").EditConditions(f.now).SetTrue(karpv1.ConditionDrifted)
-				f.run("canary", "small")
-				named(f.NodeClaims, "canary").Annotations[joinerv1.CanaryAnnotation] = "old"
+				f := staticWithCanary(t, 2)
 				f.apply(f.mover.Choose(f.world()))
 				for range walks {
 					f.apply(f.mover.Walk(f.world()))
