@@ -17,7 +17,7 @@ import (
 type demand string
 
 func demandOf(s *scene, supplies map[string]snapshot.Supply) demand {
-	sum := uint64(1)
+	sum := 1 + s.headroom()
 	for _, pod := range s.Objects.Pods {
 		if needsSeat(pod) {
 			owner := ownerOf(pod)
@@ -36,19 +36,24 @@ func demandOf(s *scene, supplies map[string]snapshot.Supply) demand {
 		}
 		sum += digest(string(binary.AppendUvarint([]byte(versionOf(pool)), prices)))
 	}
-	for _, settings := range s.Objects.Policies {
-		sum += digest(fmt.Sprint(settings.UID, settings.Generation))
-	}
 	for _, pool := range s.Objects.TeamPools {
 		sum += digest(fmt.Sprint(pool.UID, pool.Generation))
 	}
 	for _, overlay := range s.Objects.Overlays {
 		sum += digest(fmt.Sprint(overlay.UID, overlay.Generation))
 	}
-	for _, buffer := range s.Objects.Buffers {
+	return demand(strconv.FormatUint(sum, 36))
+}
+
+// headroomOf changes with the objects that can keep a node that no pod needs: NodePoolPolicies and CapacityBuffers.
+func headroomOf(o *snapshot.Objects) (sum uint64) {
+	for _, settings := range o.Policies {
+		sum += digest(fmt.Sprint(settings.UID, settings.Generation))
+	}
+	for _, buffer := range o.Buffers {
 		sum += digest(fmt.Sprint(buffer.UID, buffer.Generation))
 	}
-	return demand(strconv.FormatUint(sum, 36))
+	return sum
 }
 
 // unsettle forgets what was settled for another demand, since that may come back with its pods on other nodes.

@@ -36,11 +36,12 @@ type plannedMove struct {
 
 	at       time.Time
 	demand   demand
+	headroom uint64
 	versions map[string]string
 }
 
 func newPlannedMove(s *scene, reason karpv1.DisruptionReason, old []*machine, replacements ...*karpv1.NodeClaim) *plannedMove {
-	p := &plannedMove{reason: reason, replacements: replacements, at: s.Now, versions: map[string]string{}}
+	p := &plannedMove{reason: reason, replacements: replacements, at: s.Now, headroom: s.headroom(), versions: map[string]string{}}
 	for _, m := range old {
 		p.nodes, p.versions[m.pool] = append(p.nodes, m.name), versionOf(s.pools[m.pool])
 	}
@@ -156,6 +157,9 @@ func (m *Mover) beginQueued(s *scene) {
 func (m *Mover) staleness(s *scene, p *plannedMove) string {
 	if s.Now.Sub(p.at) > shelfLife {
 		return "it waited too long for the budget"
+	}
+	if s.headroom() != p.headroom {
+		return "a NodePoolPolicy or a CapacityBuffer has changed"
 	}
 	for _, pool := range sortedKeys(p.versions) {
 		if s.launcherVersion(pool) != p.versions[pool] {

@@ -42,6 +42,7 @@ type scene struct {
 
 	pdbs      func() *policy.PDBs
 	workloads func() *surge.Workloads
+	headroom  func() uint64
 	// canaries are by the name of the claim that each stands in for.
 	canaries func() map[string]*karpv1.NodeClaim
 	// ownedBy finds the unfinished pods of a controller.
@@ -80,6 +81,7 @@ func newScene(w World) *scene {
 		waiting:   map[string]int{},
 		pdbs:      sync.OnceValue(func() *policy.PDBs { return policy.NewPDBs(o.Budgets) }),
 		workloads: sync.OnceValue(func() *surge.Workloads { return surge.NewWorkloads(o.Deployments, o.ReplicaSets, o.VolumeClaims) }),
+		headroom:  sync.OnceValue(func() uint64 { return headroomOf(o) }),
 		canaries:  sync.OnceValue(func() map[string]*karpv1.NodeClaim { return rollout.Extras(o.NodeClaims) }),
 		ownedBy:   sync.OnceValue(func() map[types.UID][]*corev1.Pod { return groupByOwner(o.Pods) }),
 	}
