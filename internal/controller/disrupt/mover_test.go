@@ -197,6 +197,36 @@ func TestAWorkloadWhoseSuccessorIsStrandedLosesNoMorePods(t *testing.T) {
 	f.awaitReplacement()
 }
 
+func TestAStrandedSuccessorHoldsOtherMovesOfItsWorkload(t *testing.T) {
+	for stage, draining := range map[string]bool{"begun": false, "draining": true} {
+		t.Run(stage, func(t *testing.T) {
+			f := newFixture(t)
+			f.pool.Spec.Disruption = karpv1.Disruption{ConsolidateAfter: "1h", Budgets: []karpv1.Budget{{Nodes: "100%"}}}
+			for _, old := range []string{"a", "b"} {
+				f.run(old, "small", "2")
+				f.run("for-"+old, "small")
+			}
+			f.write("a", move.Record{ID: "a", Nodes: 1}, "for-a")
+			f.until("a pod is evicted", func() bool { return len(f.done.Depart) > 0 })
+			successor := f.addPod("", "2")
+			successor.Status = asPending(successor).Status
+			f.until("its move is given up", func() bool { return len(f.done.Abandoned) > 0 })
+
+			f.write("b", move.Record{ID: "b", Nodes: 1, Committed: draining}, "for-b")
+			if draining {
+				named(f.NodeClaims, "b").EditConditions(f.now).SetTrue(karpv1.ConditionDisruptionReason)
+			}
+			f.pass(time.Minute)
+			f.expect("evictions", fmt.Sprint(len(f.done.Depart)), "1")
+			f.expect("draining", fmt.Sprint(f.tainted(karpv1.TaintKeyDisrupted) == "b"), fmt.Sprint(draining))
+
+			successor.Spec.NodeName = "for-a"
+			f.pass(5 * time.Second)
+			f.expect("evictions once it has a node", fmt.Sprint(len(f.done.Depart)), "2")
+		})
+	}
+}
+
 func TestOnceDrainingAnObstacleSparesOnlyItsOwnNode(t *testing.T) {
 	f := newFixture(t)
 	f.run("a", "small", "1")

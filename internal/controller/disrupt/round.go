@@ -104,7 +104,7 @@ func (m *Mover) evictRound(s *scene, flights []*flight) {
 func (m *Mover) travellers(s *scene, f *flight, at *machine) []traveller {
 	left := m.toEvict(s, at)
 	ordinaryLeft := slices.ContainsFunc(left, func(pod *corev1.Pod) bool { return !policy.IsCritical(pod) })
-	s.reportWait(f, at, m.traffic.refusalOn(at))
+	s.reportWait(f, at, cmp.Or(m.traffic.refusalOn(at), m.traffic.problem(at)))
 	var ready []traveller
 	for _, pod := range left {
 		if s.Now.Sub(m.traffic.refused[pod.UID].at) < retryTime || !policy.IsEvictable(pod, s.Now) || ordinaryLeft && policy.IsCritical(pod) {
@@ -121,6 +121,8 @@ func (m *Mover) travellers(s *scene, f *flight, at *machine) []traveller {
 			s.reportWait(f, at, blocked)
 		case detached:
 			s.Depart = append(s.Depart, Departure{Pod: pod, Reason: f.Reason, arrival: arrival{move: f.ID, at: s.Now}})
+		case m.traffic.stranded[ownerOf(pod)] != "":
+			// It waits until the successor that stopped another move has a node.
 		case at.record.Seats[pod.UID] != "" || !s.isSeated(at):
 			ready = append(ready, traveller{pod, at, f})
 		}

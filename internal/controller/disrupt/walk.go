@@ -165,7 +165,7 @@ func (m *Mover) review(s *scene, f *flight) *failure {
 	}
 	why := "its pool's budget has had no room"
 	for _, at := range f.old {
-		why = cmp.Or(s.blocker(at, karpv1.DisruptionUnderutilized), m.traffic.refusalOn(at), why)
+		why = cmp.Or(s.blocker(at, karpv1.DisruptionUnderutilized), m.traffic.refusalOn(at), m.traffic.problem(at), why)
 	}
 	return &failure{why: fmt.Sprintf("it has got nowhere for %s: %s", patience, why), machineRest: stallTime}
 }
@@ -232,7 +232,7 @@ func (m *Mover) advance(s *scene, f *flight) {
 			}
 			continue
 		}
-		if s.blocker(at, f.Reason) != "" || !s.isApproved(at.name) || !s.ledger.Take(at.claim, f.Reason) {
+		if s.blocker(at, f.Reason) != "" || m.traffic.problem(at) != "" || !s.isApproved(at.name) || !s.ledger.Take(at.claim, f.Reason) {
 			continue
 		}
 		f.progress = s.Now
