@@ -173,6 +173,11 @@ func (r *reconciler) examine(ctx, cloud context.Context, seen *observation) erro
 	if err != nil {
 		return err
 	}
+	for i, claim := range seen.strays {
+		if seen.Strays[i].Empty, err = r.isEmpty(ctx, claim); err != nil {
+			return err
+		}
+	}
 	onTrial := 0
 	for i := range seen.Nodes {
 		if seen.Examines(&seen.Nodes[i]) {

@@ -15,12 +15,15 @@ const bindingTime = 30 * time.Second
 func (s *stepper) discards() (names []string) {
 	for i := range s.Nodes {
 		n := &s.Nodes[i]
-		useless := s.isUnused(n) || !n.Initialized && s.isOverdue(n)
-		if s.isLostCanary(n) || useless && (s.isSpent(n) || !n.Initialized && s.isAbandoned(n.Revision)) {
+		if s.isLostCanary(n) || s.isUseless(n) && (s.isSpent(n) || !n.Initialized && s.isAbandoned(n.Revision)) {
 			names = append(names, n.Name)
 		}
 	}
-	return append(names, s.strays(false)...)
+	return append(names, s.strays(func(n *Node) bool { return !n.Initialized && s.isUseless(n) })...)
+}
+
+func (s *stepper) isUseless(n *Node) bool {
+	return s.isUnused(n) || !n.Initialized && s.isOverdue(n)
 }
 
 // isUnused reports whether a node has no pods, and none that were waiting for it are about to be bound.
@@ -28,9 +31,9 @@ func (s *stepper) isUnused(n *Node) bool {
 	return n.Empty && s.Now.Sub(n.Arrived) >= min(bindingTime, s.Settings.JoinTimeout)
 }
 
-func (s *stepper) strays(initialized bool) (names []string) {
+func (s *stepper) strays(such func(*Node) bool) (names []string) {
 	for _, n := range s.Strays {
-		if n.Initialized == initialized {
+		if such(&n) {
 			names = append(names, n.Name)
 		}
 	}
@@ -75,5 +78,5 @@ func (s *stepper) releases() (names []string) {
 			names = append(names, n.Name)
 		}
 	}
-	return append(names, s.strays(true)...)
+	return append(names, s.strays(func(n *Node) bool { return n.Initialized })...)
 }

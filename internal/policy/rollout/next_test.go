@@ -239,6 +239,19 @@ func TestRollouts(t *testing.T) {
 			p.step(0)
 			p.expect("discarded, and released", [][]string{p.last.Discard, p.last.Release}, [][]string{{"booting"}, {"baking"}})
 		},
+		"a canary of a class that the pool has left is not deleted under its pods": func(p *pool) {
+			p.Strays = []Node{
+				{Name: "booting", Started: p.Now, Empty: true},
+				{Name: "joined", Started: p.Now, Arrived: p.Now, Empty: true},
+				{Name: "used", Started: p.Now, Arrived: p.Now},
+			}
+			p.step(29 * second)
+			p.expect("discarded", p.last.Discard, []string{"booting"})
+			p.step(second)
+			p.expect("discarded once no pod has come", p.last.Discard, []string{"booting", "joined"})
+			p.step(15 * minute)
+			p.expect("discarded once its time is up", p.last.Discard, []string{"booting", "joined", "used"})
+		},
 		"a superseded canary that pods reach before it is initialized keeps them": func(p *pool) {
 			canary := trying(p, Joined)
 			canary.StandsInFor, canary.Empty = "old-1", false
