@@ -3,7 +3,6 @@ package manifest
 import (
 	"bytes"
 	"io"
-	"strings"
 
 	"github.com/joiner-autoscaler/joiner/internal/manifest/document"
 	"github.com/joiner-autoscaler/joiner/internal/manifest/older"
@@ -28,7 +27,7 @@ func Convert(paths []string, stdin io.Reader) (stream []byte, warnings []string,
 		}
 		for _, object := range conversion.Become[source] {
 			// Workloads may be patches or for an older Kubernetes, and are not judged here.
-			if group := object.GroupVersionKind().Group; strings.HasPrefix(group, "karpenter.") || object.GetKind() == "" {
+			if older.MeantForKarpenter(object) || object.GetKind() == "" {
 				if _, err := reader.admit(object.Derive()); err != nil {
 					return nil, nil, err
 				}

@@ -241,6 +241,10 @@ func TestWhatCannotBeConverted(t *testing.T) {
 		"as v1: NodePool p: spec.weight":             provisioner("p", "weight: 101"),
 		"spec.disruption.consolidateAfter: needed":   betaPool("p", "", "disruption: {consolidationPolicy: WhenEmpty}"),
 		"need karpenter.sh/v1alpha5":                 object("karpenter.sh/v1alpha4", "Provisioner", "p", ""),
+		"Provisioner slip: apiVersion":               object("karpentr.sh/v1alpha5", "Provisioner", "slip", ""),
+		"Provisioner bare: apiVersion":               object("v1alpha5", "Provisioner", "bare", ""),
+		"AWSNodeTemplate t: apiVersion":              object("karpetner.k8s.aws/v1alpha1", "AWSNodeTemplate", "t", ""),
+		"a NodePool needs karpenter.sh/v1":           object("karpentr.sh/v1beta1", "NodePool", "p", ""),
 	} {
 		_, _, err := convert(text)
 		wantFault(t, err, want)

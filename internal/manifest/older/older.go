@@ -62,11 +62,18 @@ func roleOf(object *document.Object) role {
 			return settingsMap
 		}
 	}
-	if kind := object.GetKind(); strings.HasPrefix(object.GetAPIVersion(), "karpenter.") &&
+	// Other projects' groups have a dot, and Kubernetes has no such kinds.
+	if kind := object.GetKind(); (MeantForKarpenter(object) || !strings.Contains(object.GetAPIVersion(), ".")) &&
 		(document.Resembles(kind, "Provisioner") || document.Resembles(kind, "AWSNodeTemplate")) {
 		return unknownVersion
 	}
 	return bystander
+}
+
+// MeantForKarpenter reports whether the object's group is one of Karpenter's, or a misspelling of one.
+func MeantForKarpenter(object *document.Object) bool {
+	group, _, _ := strings.Cut(object.GetAPIVersion(), "/")
+	return strings.HasPrefix(group, "karpenter") || document.Resembles(group, karpv1.Group) || document.Resembles(group, awsv1.Group)
 }
 
 // IsOutdated reports whether the object is a pool or a class that v1 would refuse or misread.
