@@ -135,6 +135,25 @@ func TestFaultsNameTheField(t *testing.T) {
 	}
 }
 
+func TestAVariableThatWouldMatchNothingIsAnError(t *testing.T) {
+	inPod := func(line string) string { return edited(t, deployment, inPodSpec(line)...) }
+	apart := func(field string) string {
+		return inPod("affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: a, labelSelector: {}, " + field + ": ['${X}']}]}}")
+	}
+	for place, text := range map[string]string{
+		"Execution[0].namespaces":                   apart("namespaces"),
+		"Execution[0].matchLabelKeys":               apart("matchLabelKeys"),
+		"Execution[0].mismatchLabelKeys":            apart("mismatchLabelKeys"),
+		"Constraints[0].matchLabelKeys":             inPod("topologySpreadConstraints: [{topologyKey: a, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: {}, matchLabelKeys: ['${X}']}]"),
+		"volumeClaimTemplate.spec.storageClassName": inPod("volumes: [{name: a, ephemeral: {volumeClaimTemplate: {spec: {storageClassName: '${X}'}}}}]"),
+		"requirements[0].values":                    object("karpenter.sh/v1alpha1", "NodeOverlay", "o", "price: '1', requirements: [{key: a, operator: In, values: ['${X}']}]"),
+		"matchLabelExpressions[0].values":           "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: s}, allowedTopologies: [{matchLabelExpressions: [{key: a, values: ['${X}']}]}]}",
+	} {
+		_, err := read(text)
+		wantFault(t, err, place+`: "${X}": not a name (give ${X} its value`)
+	}
+}
+
 func TestPodLimitIsOnTheSum(t *testing.T) {
 	large := edited(t, deployment, "replicas: 3", "replicas: 1500000")
 	_, err := read(large + "---\n" + edited(t, large, "name: web", "name: api"))

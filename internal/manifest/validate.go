@@ -21,6 +21,7 @@ import (
 	bufferv1 "github.com/joiner-autoscaler/joiner/api/autoscaling/v1beta1"
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	karpv1alpha1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1alpha1"
 	"github.com/joiner-autoscaler/joiner/internal/manifest/document"
 	"github.com/joiner-autoscaler/joiner/internal/policy"
 )
@@ -84,6 +85,12 @@ func (c *checker) substituted(path *field.Path, name *string) {
 	}
 }
 
+func (c *checker) allSubstituted(path *field.Path, names []string) {
+	for _, name := range names {
+		c.substituted(path, &name)
+	}
+}
+
 func oneOf[T ~string](c *checker, path *field.Path, value T, allowed ...T) {
 	if !slices.Contains(allowed, value) {
 		c.add(field.NotSupported(path, string(value), slices.DeleteFunc(allowed, func(v T) bool { return v == "" })))
@@ -132,9 +139,11 @@ func (c *checker) fields(object metav1.Object) {
 		}
 		// The schema lets any value through, and one that is still a variable would close the pool.
 		for i, requirement := range o.Spec.Template.Spec.Requirements {
-			for _, value := range requirement.Values {
-				c.substituted(spec.Child("template", "spec", "requirements").Index(i).Child("values"), &value)
-			}
+			c.allSubstituted(spec.Child("template", "spec", "requirements").Index(i).Child("values"), requirement.Values)
+		}
+	case *karpv1alpha1.NodeOverlay:
+		for i, requirement := range o.Spec.Requirements {
+			c.allSubstituted(spec.Child("requirements").Index(i).Child("values"), requirement.Values)
 		}
 	case *joinerv1.NodePoolPolicy:
 		c.amounts(spec.Child("minimum"), o.Spec.Minimum)
@@ -168,6 +177,11 @@ func (c *checker) fields(object metav1.Object) {
 		}
 	case *storagev1.StorageClass:
 		oneOf(c, field.NewPath("volumeBindingMode"), *o.VolumeBindingMode, storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer)
+		for i, term := range o.AllowedTopologies {
+			for j, expression := range term.MatchLabelExpressions {
+				c.allSubstituted(field.NewPath("allowedTopologies").Index(i).Child("matchLabelExpressions").Index(j).Child("values"), expression.Values)
+			}
+		}
 	case *policyv1.PodDisruptionBudget:
 		c.selector(spec.Child("selector"), o.Spec.Selector)
 		c.countOrPercentage(spec.Child("minAvailable"), o.Spec.MinAvailable)

@@ -37,6 +37,12 @@ func (c *checker) workload(w workload) {
 	c.substituted(path.Child("nodeName"), &spec.NodeName)
 	c.substituted(path.Child("priorityClassName"), &spec.PriorityClassName)
 	c.substituted(path.Child("runtimeClassName"), spec.RuntimeClassName)
+	for i, volume := range spec.Volumes {
+		if ephemeral := volume.Ephemeral; ephemeral != nil && ephemeral.VolumeClaimTemplate != nil {
+			path := path.Child("volumes").Index(i).Child("ephemeral", "volumeClaimTemplate", "spec", "storageClassName")
+			c.substituted(path, ephemeral.VolumeClaimTemplate.Spec.StorageClassName)
+		}
+	}
 	for i, toleration := range spec.Tolerations {
 		c.toleration(path.Child("tolerations").Index(i), toleration)
 	}
@@ -103,6 +109,7 @@ func (c *checker) spread(path *field.Path, spread corev1.TopologySpreadConstrain
 	within(c, path.Child("minDomains"), spread.MinDomains, 1, math.MaxInt32)
 	oneOf(c, path.Child("whenUnsatisfiable"), spread.WhenUnsatisfiable, corev1.DoNotSchedule, corev1.ScheduleAnyway)
 	c.selector(path.Child("labelSelector"), spread.LabelSelector)
+	c.allSubstituted(path.Child("matchLabelKeys"), spread.MatchLabelKeys)
 	if policy := spread.NodeAffinityPolicy; policy != nil {
 		oneOf(c, path.Child("nodeAffinityPolicy"), *policy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
 	}
@@ -170,6 +177,9 @@ func (c *checker) podTerms(path *field.Path, rules []corev1.PodAffinityTerm, wis
 		c.substituted(path.Child("topologyKey"), &term.TopologyKey)
 		c.selector(path.Child("labelSelector"), term.LabelSelector)
 		c.selector(path.Child("namespaceSelector"), term.NamespaceSelector)
+		c.allSubstituted(path.Child("namespaces"), term.Namespaces)
+		c.allSubstituted(path.Child("matchLabelKeys"), term.MatchLabelKeys)
+		c.allSubstituted(path.Child("mismatchLabelKeys"), term.MismatchLabelKeys)
 	}
 	for i, term := range rules {
 		check(path.Child(required).Index(i), term)
