@@ -105,6 +105,8 @@ func TestFaultsNameTheField(t *testing.T) {
 		"a misspelt group":         {[]string{"karpenter.sh/v1", "karpentr.sh/v1"}, "needs karpenter.sh/v1"},
 		"a pool in Joiner's group": {[]string{"karpenter.sh/v1", "joiner.dev/v1alpha1"}, "a NodePool needs karpenter.sh/v1"},
 		"a kind that Joiner lacks": {[]string{"karpenter.sh/v1", "joiner.dev/v1alpha1", "NodePool", "PoolPolicy"}, "the group joiner.dev has no such kind"},
+		"Joiner under .sh":         {[]string{"karpenter.sh/v1", "joiner.sh/v1alpha1", "NodePool", "NodePoolPolicy"}, "needs joiner.dev/v1alpha1"},
+		"AWS's group cut short":    {[]string{"karpenter.sh/v1", "karpenter.aws/v1", "NodePool", "EC2NodeClass"}, "needs karpenter.k8s.aws/v1"},
 		"a group made up":          {[]string{"apps/v1", "policy.k8s.io/v1", "Deployment", "PodDisruptionBudget"}, "needs policy/v1"},
 		"a group spelt out":        {[]string{"apps/v1", "storage.kubernetes.io/v1", "Deployment", "StorageClass"}, "needs storage.k8s.io/v1"},
 		"a removed version":        {[]string{"apps/v1", "extensions/v1beta1"}, "a Deployment needs apps/v1"},

@@ -55,9 +55,10 @@ func (k *kind) mayBeMeantBy(given schema.GroupKind) bool {
 	if !strings.Contains(given.Group, ".") || document.Resembles(given.Group, k.resource.Group) {
 		return document.Resembles(given.Kind, k.name)
 	}
-	// Neither Kubernetes nor Joiner has a second kind of one of these names.
+	// Neither Kubernetes, Karpenter nor Joiner has a second kind of one of these names.
+	project, _, _ := strings.Cut(given.Group, ".")
 	return given.Kind == k.name &&
-		(strings.HasSuffix(given.Group, ".k8s.io") || strings.HasSuffix(given.Group, ".kubernetes.io") || given.Group == joinerv1.Group)
+		(strings.HasSuffix(given.Group, ".k8s.io") || strings.HasSuffix(given.Group, ".kubernetes.io") || project == "karpenter" || project == "joiner")
 }
 
 // cannotExist reports whether this program knows all the kinds of the group, and this is none of them.
