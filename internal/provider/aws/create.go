@@ -36,7 +36,12 @@ func (p *Provider) Create(ctx context.Context, given *karpv1.NodeClaim) (provide
 		return provider.Machine{}, errOvertaken
 	}
 	if claim.Status.ProviderID != "" {
-		return p.Get(ctx, claim)
+		instance, err := p.liveInstance(ctx, claim)
+		if err != nil {
+			return provider.Machine{}, err
+		}
+		machine, err := p.machine(ctx, instance, claim)
+		return machine, typed(err)
 	}
 	var last error
 	for range maxAttempts {

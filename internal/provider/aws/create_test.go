@@ -93,6 +93,13 @@ func TestLaunchesOnce(t *testing.T) {
 			equal(r, "family and CPUs", []string{claim.Labels[awsv1.LabelFamily], claim.Status.Capacity.Cpu().String()}, []string{"m5", "2"})
 			equal(r, "instances", len(r.fake.Instances()), 1)
 		},
+		"so is one that the stored claim names already": func(r *rig) {
+			r.reserve(&awstest.Reservation{})
+			claim := r.launch()
+			r.restart()
+			r.fake.Fail("DescribeCapacityReservations", awstest.Throttled())
+			r.wantError(r.tryCreate(claim), provider.ErrThrottled)
+		},
 		"a claim is not let go while its instance may appear": func(r *rig) {
 			claim := unseen(r)
 			r.wantRetry(r.tryGet(claim), "may yet")

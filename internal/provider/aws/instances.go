@@ -34,17 +34,26 @@ func (p *Provider) Get(ctx context.Context, claim *karpv1.NodeClaim) (provider.M
 			claim = latest
 		}
 	}
+	instance, err := p.liveInstance(ctx, claim)
+	if err != nil {
+		return provider.Machine{}, err
+	}
+	machine, _ := p.machine(ctx, instance, claim) // the outline is enough to end it by
+	return machine, nil
+}
+
+// liveInstance returns provider.ErrNotFound only if the claim surely has no instance that has yet to end.
+func (p *Provider) liveInstance(ctx context.Context, claim *karpv1.NodeClaim) (account.Instance, error) {
 	instance, found, err := p.instanceOfClaim(ctx, claim)
 	switch {
 	case err != nil:
-		return provider.Machine{}, typed(err)
+		return account.Instance{}, typed(err)
 	case found && !instance.Terminated():
-		machine, _ := p.machine(ctx, instance, claim) // the outline is enough to end it by
-		return machine, nil
+		return instance, nil
 	case !found && p.mayAppear(claim):
-		return provider.Machine{}, errNotShown
+		return account.Instance{}, errNotShown
 	default:
-		return provider.Machine{}, fmt.Errorf("%w: NodeClaim %s has no instance", provider.ErrNotFound, claim.Name)
+		return account.Instance{}, fmt.Errorf("%w: NodeClaim %s has no instance", provider.ErrNotFound, claim.Name)
 	}
 }
 
