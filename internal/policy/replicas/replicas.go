@@ -48,17 +48,16 @@ func SortForRemoval(members []Member, now time.Time) {
 	for _, m := range members {
 		protected := policy.NodeDoNotDisrupt(m.Node) ||
 			slices.ContainsFunc(m.Pods, func(pod *corev1.Pod) bool { return policy.DoNotDisrupt(pod, now).Active })
-		r := rank{tier: 2, cost: (policy.NodeCost(m.Pods) - 1) * lifeLeft(m.Claim, now)}
+		r := rank{tier: 3, cost: (policy.NodeCost(m.Pods) - 1) * lifeLeft(m.Claim, now)}
 		switch {
 		case m.Claim.Status.ProviderID == "":
 			r.tier = 0
 		case protected:
-			r.tier = 3
-		case policy.IsEmpty(m.Pods):
+			r.tier = 4
+		case m.Node == nil || policy.IsDown(m.Node):
 			r.tier = 1
-			if policy.IsReady(m.Node) {
-				r.cost = 1
-			}
+		case policy.IsEmpty(m.Pods):
+			r.tier = 2
 		}
 		ranks[m.Claim.Name] = r
 	}

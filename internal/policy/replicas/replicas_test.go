@@ -36,11 +36,12 @@ func TestSortForRemoval(t *testing.T) {
 		return Member{Claim: claim, Node: node, Pods: slices.Repeat([]*corev1.Pod{{}}, pods)}
 	}
 	want := []Member{
-		member("unlaunched", 0, 0), member("still booting", 0, 0), member("empty", 0, 0), member("nearly expired", 5, 99*time.Hour),
-		member("light", 1, 0), member("heavy", 5, 0), member("protected", 1, 0),
+		member("unlaunched", 0, 0), member("still booting", 0, 0), member("not Ready", 5, 0), member("empty", 0, 0),
+		member("nearly expired", 5, 99*time.Hour), member("light", 1, 0), member("heavy", 5, 0), member("protected", 1, 0),
 	}
 	want[0].Claim.Status.ProviderID, want[0].Node, want[1].Node = "", nil, nil
-	want[6].Pods[0].Annotations = map[string]string{karpv1.AnnotationDoNotDisrupt: "true"}
+	want[2].Node.Status.Conditions[0].Status = corev1.ConditionUnknown
+	want[7].Pods[0].Annotations = map[string]string{karpv1.AnnotationDoNotDisrupt: "true"}
 
 	got := slices.Clone(want)
 	slices.Reverse(got)
