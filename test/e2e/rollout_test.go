@@ -251,6 +251,28 @@ func TestHooksFrameARolloutWhoseCanaryFallsIll(t *testing.T) {
 	}
 }
 
+func TestAStaticPoolKeepsItsGoodNodeWhenACanaryWithPodsIsGivenUp(t *testing.T) {
+	w := newWorld(t)
+	pool, web := nodePool("fixed", ofType("small")), deployment("web", 1, "1300m", "256Mi")
+	pool.Spec.Replicas = new(int64(1))
+	w.create(pool, web)
+	w.startEager()
+	w.awaitRollout("fixed", joinerv1.RolloutComplete, 1, 1)
+	w.awaitPods(1)
+	good := w.awaitClaims(1)[0]
+
+	w.editCloud(func(spec *joinerv1.SimNodeClassSpec) { spec.Image = "v2" })
+	w.awaitRollout("fixed", joinerv1.RolloutBaking, 1, 2)
+	w.scale(web, 2)
+	w.awaitPods(2)
+	w.rollout("revision 1", "undo", "fixed", "--to-revision", "1")
+
+	if kept := w.awaitClaims(1)[0]; kept.Name != good.Name {
+		t.Errorf("the claim kept is %s, of the image %s", kept.Name, kept.Status.ImageID)
+	}
+	w.expectHistory(2, 1)
+}
+
 func TestAWSANewAMIBehindLatestIsARevision(t *testing.T) {
 	w := newAWSWorld(t)
 	class, pool := w.leaveClass()

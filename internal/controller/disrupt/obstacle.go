@@ -22,7 +22,7 @@ func (s *scene) obstacle(m *machine, reason karpv1.DisruptionReason) string {
 		return "its Node is gone"
 	case s.objection(m) != "":
 		return s.objection(m)
-	case reason == karpv1.DisruptionDrifted && !m.is(karpv1.ConditionDrifted):
+	case reason == karpv1.DisruptionDrifted && !m.is(karpv1.ConditionDrifted) && !s.isSpareCanary(m):
 		return "it is no longer drifted"
 	case reason == karpv1.DisruptionDrifted:
 	case pool.Spec.Disruption.ConsolidateAfter == karpv1.Never:

@@ -209,8 +209,8 @@ func (s *scene) stalenessOf(m *machine, p *plannedMove) string {
 		return "its pool's budget allows no disruption now"
 	case s.isSeated(m) && slices.ContainsFunc(m.pods, func(pod *corev1.Pod) bool { return needsSeat(pod) && p.seats[pod.UID] == "" }):
 		return "it has gained a pod"
-	case s.hasLostCanary(m, len(p.replacements)):
-		return "its canary can no longer replace it"
+	case s.leavesPoolShort(m, len(p.replacements)):
+		return "no node is left to take its place"
 	}
 	if at, _ := policy.ConsolidatableAt(s.pools[m.pool], m.claim); p.reason != karpv1.DisruptionDrifted && at.After(s.Now) {
 		return "its pods have changed within consolidateAfter"

@@ -82,7 +82,7 @@ func (m *Mover) evictRound(s *scene, flights []*flight) {
 		}}
 		d.arrival.bound = m.traffic.countPlaced(s.ownedBy()[d.arrival.owner])
 		// The successor of a pod that forfeits its place may stay pending, and neither is waited for nor stops the move.
-		if t.to() == "" && team.IsWithdrawn(t.from.claim) {
+		if t.to() == "" && (team.IsWithdrawn(t.from.claim) || s.isSpareCanary(t.from)) {
 			d.arrival.owner = ""
 		}
 		if s.surges(t.from, t.pod) {

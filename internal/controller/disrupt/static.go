@@ -1,6 +1,7 @@
 package disrupt
 
 import (
+	"cmp"
 	"slices"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
@@ -28,7 +29,7 @@ func (m *Mover) replaceStatic(s *scene, options snapshot.Options) []*plannedMove
 	}
 	slices.SortFunc(drifted, compareDrifted)
 	spoken := m.spokenFor()
-	var planned []*plannedMove
+	planned := m.removeSpareCanaries(s, spoken)
 	for _, at := range drifted {
 		pool, supply := s.pools[at.pool], options.Supplies[at.pool]
 		if spoken.leaving[at.name] || staying[at.pool] > *pool.Spec.Replicas || !pool.Status.Conditions.IsTrue(karpv1.ConditionReady) {
@@ -58,6 +59,31 @@ func (m *Mover) replaceStatic(s *scene, options snapshot.Options) []*plannedMove
 	return planned
 }
 
+// removeSpareCanaries plans a move, with no launch, for each spare canary.
+func (m *Mover) removeSpareCanaries(s *scene, spoken spokenFor) (planned []*plannedMove) {
+	for _, old := range sortedKeys(s.canaries()) {
+		at := s.named[s.canaries()[old].Name]
+		if at.moving || spoken.leaving[at.name] || !s.isSpareCanary(at) {
+			continue
+		}
+		if problem := cmp.Or(s.obstacle(at, karpv1.DisruptionDrifted), s.blocker(at, karpv1.DisruptionDrifted), m.wariness(s, at)); problem != "" {
+			s.tell(at, disruptionBlocked, "The canary is of no more use, but stays: "+problem)
+		} else if spoken.takeDriftSlot(s, at) {
+			planned = append(planned, newPlannedMove(s, karpv1.DisruptionDrifted, []*machine{at}))
+		}
+	}
+	return planned
+}
+
+// isSpareCanary reports whether a machine is a static pool's canary that will replace nothing, while the node that it stands in for is up.
+func (s *scene) isSpareCanary(m *machine) bool {
+	standing := s.Standings[m.name]
+	if standing == nil || !s.isStatic(m) || !m.is(karpv1.ConditionInitialized) || !s.named[rollout.StandsInFor(m.claim)].isUp() {
+		return false
+	}
+	return standing.HasGivenUp(joinerv1.RevisionOf(m.claim)) || s.isProved(m.claim) && m.is(karpv1.ConditionDrifted)
+}
+
 // isReplacedByCanary reports whether a canary that was launched for the machine has proved its revision, and is up.
 func (s *scene) isReplacedByCanary(m *machine) bool {
 	canary := s.canaries()[m.name]
@@ -71,7 +97,7 @@ func (s *scene) isProved(canary *karpv1.NodeClaim) bool {
 	return standing != nil && standing.Alike(joinerv1.RevisionOf(canary), standing.Status.CurrentRevision)
 }
 
-// hasLostCanary reports whether a move with so many launches leaves a static pool's machine with no replacement.
-func (s *scene) hasLostCanary(m *machine, launches int) bool {
-	return launches == 0 && s.isStatic(m) && !s.isReplacedByCanary(m)
+// leavesPoolShort reports whether a move with so many launches would take a machine from a static pool that has none in its place.
+func (s *scene) leavesPoolShort(m *machine, launches int) bool {
+	return launches == 0 && s.isStatic(m) && !s.isReplacedByCanary(m) && !s.isSpareCanary(m)
 }

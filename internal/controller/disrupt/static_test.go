@@ -23,8 +23,8 @@ func staticWithCanary(t *testing.T, current int64) *fixture {
 	f.run("canary", "small")
 	named(f.NodeClaims, "canary").Annotations[joinerv1.CanaryAnnotation] = "old"
 	named(f.NodeClaims, "canary").Annotations[joinerv1.ClassRevisionAnnotation] = "2"
-	standing := &rollout.Standing{Status: joinerv1.NodePoolRolloutStatus{CurrentRevision: current}}
-	for i, digest := range []string{"a", "b", "b"} {
+	standing := &rollout.Standing{Status: joinerv1.NodePoolRolloutStatus{CurrentRevision: current, TargetRevision: 2}}
+	for i, digest := range []string{"a", "b", "b", "c"} {
 		standing.Revisions = append(standing.Revisions, &joinerv1.NodeClassRevision{Spec: joinerv1.NodeClassRevisionSpec{
 			Revision: int64(i + 1), NodeClassDefinition: joinerv1.NodeClassDefinition{Digest: digest},
 		}})
@@ -73,5 +73,40 @@ func TestAStaticNodeIsDrainedOnlyWhileItsCanaryIsUp(t *testing.T) {
 				f.expect("evictions", fmt.Sprint(len(f.done.Depart)), tc.evictions)
 			})
 		}
+	}
+}
+
+func TestAStaticPoolShedsASpareCanaryByAMove(t *testing.T) {
+	fail := func(f *fixture) { f.standings["canary"].Status.Phase = joinerv1.RolloutFailed }
+	drift := func(f *fixture) { named(f.NodeClaims, "canary").EditConditions(f.now).SetTrue(karpv1.ConditionDrifted) }
+	tests := map[string]struct {
+		upset   func(*fixture)
+		deleted string
+	}{
+		"its revision fails":         {fail, "canary"},
+		"its revision is superseded": {func(f *fixture) { f.standings["canary"].Status.TargetRevision = 4 }, "canary"},
+		"the pool leaves its class":  {func(f *fixture) { f.standings["canary"].Status = joinerv1.NodePoolRolloutStatus{} }, "canary"},
+		"it is good, but drifts":     {func(f *fixture) { f.standings["canary"].Status.CurrentRevision = 2; drift(f) }, "canary"},
+		"it drifts on trial":         {drift, ""},
+		"the budget is closed":       {func(f *fixture) { fail(f); f.pool.Spec.Disruption.Budgets[0].Nodes = "0" }, ""},
+		"its pod is protected": {func(f *fixture) {
+			fail(f)
+			f.podOn("canary").Annotations = map[string]string{karpv1.AnnotationDoNotDisrupt: "true"}
+		}, ""},
+		"the old node is down": {func(f *fixture) {
+			fail(f)
+			named(f.Nodes, "old").Status.Conditions[0].Status = corev1.ConditionUnknown
+		}, ""},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			f := staticWithCanary(t, 1)
+			named(f.NodeClaims, "old").EditConditions(f.now).Remove(karpv1.ConditionDrifted)
+			f.addPod("canary", "1")
+			tc.upset(f)
+			f.pass(time.Minute)
+			f.expect("deleted", f.deleted(), tc.deleted)
+			f.expect("claims", fmt.Sprint(len(f.NodeClaims)), "2")
+		})
 	}
 }

@@ -181,8 +181,8 @@ func (m *Mover) reviewStart(s *scene, f *flight) *failure {
 		if why := s.obstacle(at, f.Reason); why != "" {
 			return &failure{why: fmt.Sprintf("as for %s, %s", at.nodeName(), why)}
 		}
-		if s.hasLostCanary(at, f.Launches) {
-			return &failure{why: "the canary that was to replace " + at.nodeName() + " no longer can"}
+		if s.leavesPoolShort(at, f.Launches) {
+			return &failure{why: "the node that was to take the place of " + at.nodeName() + " no longer can"}
 		}
 		if s.ledger.Limit(at.pool, f.Reason) == 0 {
 			return &failure{why: "the budget of pool " + at.pool + " allows no disruption now"}

@@ -102,7 +102,8 @@ func (r *reconciler) replaceable(ctx context.Context, seen *observation, wanted 
 func (o *observation) candidates() [][]*karpv1.NodeClaim {
 	byLauncher, replaced := map[string][]*karpv1.NodeClaim{}, o.replaced()
 	for i, n := range o.Nodes {
-		if claim := o.claims[i]; n.Outdated && n.Initialized && !policy.IsLeaving(nil, claim) && !slices.Contains(replaced, n.Name) {
+		spent := n.StandsInFor != "" && o.HasGivenUp(n.Revision)
+		if claim := o.claims[i]; n.Outdated && n.Initialized && !spent && !policy.IsLeaving(nil, claim) && !slices.Contains(replaced, n.Name) {
 			byLauncher[team.Launcher(claim)] = append(byLauncher[team.Launcher(claim)], claim)
 		}
 	}

@@ -42,8 +42,7 @@ func (s *stepper) strays(such func(*Node) bool) (names []string) {
 
 // isSpent reports whether a node was launched only to try a revision that has since been given up.
 func (s *stepper) isSpent(n *Node) bool {
-	return n.StandsInFor != "" && !s.Alike(n.Revision, s.Status.CurrentRevision) &&
-		(s.Status.Phase == joinerv1.RolloutFailed || !s.Alike(n.Revision, s.Status.TargetRevision))
+	return n.StandsInFor != "" && s.HasGivenUp(n.Revision)
 }
 
 // isAbandoned reports whether the pool has given a revision up, and has no use for it now.
@@ -63,20 +62,25 @@ func (s *stepper) wasAbandoned(revision int64) bool {
 	return false
 }
 
-// releases names the canaries that need no more shelter. In a static pool a good one
-// is kept until the node that it replaces goes, as it would otherwise be one too many.
+// releases names the canaries that need no more shelter.
 func (s *stepper) releases() (names []string) {
 	for i := range s.Nodes {
 		n := &s.Nodes[i]
-		if n.StandsInFor == "" {
-			continue
-		}
-		at := slices.IndexFunc(s.Nodes, func(other Node) bool { return other.Name == n.StandsInFor })
-		switch good := s.Alike(n.Revision, s.Status.CurrentRevision); {
-		case s.isSpent(n) && n.Initialized && !n.Empty,
-			good && (!s.Static || n.Drifted || n.Stage != Up || at < 0 || !s.Nodes[at].Outdated && !s.Nodes[at].Unjudged):
+		good := n.StandsInFor != "" && s.Alike(n.Revision, s.Status.CurrentRevision)
+		if (good || s.isSpent(n) && n.Initialized && !n.Empty) && !s.staysExtra(n) {
 			names = append(names, n.Name)
 		}
 	}
-	return append(names, s.strays(func(n *Node) bool { return n.Initialized })...)
+	return append(names, s.strays(func(n *Node) bool { return n.Initialized && !s.Static })...)
+}
+
+// staysExtra reports whether a static pool's canary must wait for a move to remove either it or the node that it stands in for.
+// Released, it would be one too many, and the pool would shed some node at once, whatever its budgets.
+func (s *stepper) staysExtra(n *Node) bool {
+	at := slices.IndexFunc(s.Nodes, func(other Node) bool { return other.Name == n.StandsInFor })
+	if !s.Static || at < 0 {
+		return false
+	}
+	old, undecided := &s.Nodes[at], !s.Alike(s.Status.CurrentRevision, s.Status.TargetRevision) && s.Status.Phase != joinerv1.RolloutFailed
+	return s.isSpent(n) || n.Stage == Up && (n.Drifted || old.Outdated || old.Unjudged || undecided)
 }

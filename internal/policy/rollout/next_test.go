@@ -234,6 +234,17 @@ func TestRollouts(t *testing.T) {
 			p.after(time.Hour, "Canary on 1 launching 1")
 			p.expect("canaries to launch", p.last.Canaries, 1)
 		},
+		"a failed canary that has pods makes a static pool no node too many": func(p *pool) {
+			p.Static, p.Strays = true, []Node{{Name: "stray", Initialized: true}}
+			canary := trying(p, Up)
+			canary.StandsInFor, canary.Empty, canary.Problem = "old-1", false, "a DaemonSet pod crashes"
+			p.step(0)
+			p.after(15*minute, "Failed on 1 launching 1")
+			p.expect("discarded, and released", [][]string{p.last.Discard, p.last.Release}, [][]string{nil, nil})
+			p.remove("old-1")
+			p.step(0)
+			p.expect("released once it is one of the replicas", p.last.Release, []string{"new"})
+		},
 		"canaries do not outlast the pool's use of their class": func(p *pool) {
 			p.Strays = []Node{{Name: "booting"}, {Name: "baking", Initialized: true}}
 			p.step(0)

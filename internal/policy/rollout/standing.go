@@ -111,6 +111,11 @@ func (s *Standing) Condemns(claim *karpv1.NodeClaim) bool {
 	return s.Status.Phase == joinerv1.RolloutFailed && s.Alike(joinerv1.RevisionOf(claim), failed) && !s.Alike(s.Status.LaunchRevision, failed)
 }
 
+// HasGivenUp reports whether the pool is neither on a revision nor on its way there.
+func (s *Standing) HasGivenUp(revision int64) bool {
+	return !s.Alike(revision, s.Status.CurrentRevision) && (s.Status.Phase == joinerv1.RolloutFailed || !s.Alike(revision, s.Status.TargetRevision))
+}
+
 // Spares reports whether a claim stays for now, however it differs from the current revision:
 // the pool is paused, or is making up its mind about another.
 func (s *Standing) Spares(claim *karpv1.NodeClaim) bool {
