@@ -104,6 +104,9 @@ func runChaos(t *testing.T, seed uint64, kills int, repeat string) {
 	}
 
 	c.journal.note("the faults end")
+	// A pod that comes and goes while this one's watch is down halts its ReplicaSet for at least five minutes.
+	c.Kill(sandbox.ControllerManager)
+	c.must(c.Resume(c.ctx, sandbox.ControllerManager))
 	c.setWeather(round{weather: fair})
 	c.useImage(c.image, "")
 	c.scale(c.index, min(*c.index.Spec.Replicas, chaosTeamNodes))
