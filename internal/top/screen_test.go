@@ -1,10 +1,15 @@
 package top
 
 import (
+	"bytes"
+	"context"
+	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	tea "charm.land/bubbletea/v2"
@@ -122,14 +127,33 @@ func TestTextStaysText(t *testing.T) {
 	}
 }
 
+// quitter is a terminal whose user types q once the nodes are on the screen.
+type quitter struct {
+	shown strings.Builder
+	keys  *io.PipeWriter
+}
+
+func (q *quitter) Write(frame []byte) (int, error) {
+	if bytes.Contains(frame, []byte("Retiring")) {
+		go func() { _, _ = q.keys.Write([]byte("q")) }()
+	}
+	return q.shown.Write(frame)
+}
+
 func TestNoColor(t *testing.T) {
 	for value, wantColour := range map[string]bool{"": true, "1": false, "please": false} {
 		t.Setenv("NO_COLOR", value)
-		var out strings.Builder
-		err := show(t.Context(), viewOf(shop()), tea.WithOutput(&out), tea.WithInput(strings.NewReader("q")), tea.WithWindowSize(100, 30),
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		t.Cleanup(cancel)
+		input, keys := io.Pipe()
+		t.Cleanup(func() { _ = keys.Close() })
+		terminal := &quitter{keys: keys}
+		err := show(ctx, viewOf(shop()), tea.WithOutput(terminal), tea.WithInput(input), tea.WithWindowSize(100, 30),
 			tea.WithEnvironment([]string{"TERM=xterm", "TTY_FORCE=1"}))
-		if coloured := regexp.MustCompile(`\x1b\[[0-9;]*3[1-6]m`).MatchString(out.String()); err != nil || coloured != wantColour || !strings.Contains(out.String(), "Retiring") {
-			t.Errorf("with NO_COLOR=%s: %v, %q", value, err, &out)
+		out := terminal.shown.String()
+		err = errors.Join(err, ctx.Err())
+		if coloured := regexp.MustCompile(`\x1b\[[0-9;]*3[1-6]m`).MatchString(out); err != nil || coloured != wantColour || !strings.Contains(out, "Retiring") {
+			t.Errorf("with NO_COLOR=%s: %v, %q", value, err, out)
 		}
 	}
 }
