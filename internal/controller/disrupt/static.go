@@ -40,7 +40,8 @@ func (m *Mover) replaceStatic(s *scene, options snapshot.Options) []*plannedMove
 			s.obstacle(at, karpv1.DisruptionDrifted), s.blocker(at, karpv1.DisruptionDrifted), supply.Problem,
 			m.wariness(s, at), m.rests.pools[at.pool].problem(s.Now),
 		}
-		if canary := s.canaries()[at.name]; canary != nil && !s.isProved(canary) {
+		canary := s.canaries()[at.name]
+		if canary != nil && !s.isProved(canary) {
 			problems = append(problems, "its replacement, the canary "+canary.Name+", has yet to prove its revision; see `joiner rollout status "+at.pool+"`")
 		}
 		replaced := s.isReplacedByCanary(at)
@@ -51,7 +52,7 @@ func (m *Mover) replaceStatic(s *scene, options snapshot.Options) []*plannedMove
 			s.tell(at, disruptionBlocked, "The node has drifted, but stays: "+problems[i])
 		} else if replaced && spoken.takeDriftSlot(s, at) {
 			planned = append(planned, newPlannedMove(s, karpv1.DisruptionDrifted, []*machine{at}))
-		} else if s.canaries()[at.name] == nil && spoken.takeDriftSlot(s, at) {
+		} else if canary == nil && spoken.takeDriftSlot(s, at) {
 			existing[at.pool]++
 			planned = append(planned, newPlannedMove(s, karpv1.DisruptionDrifted, []*machine{at}, cluster.NewClaim(pool, supply)))
 		}

@@ -102,8 +102,7 @@ func (r *reconciler) replaceable(ctx context.Context, seen *observation, wanted 
 func (o *observation) candidates() [][]*karpv1.NodeClaim {
 	byLauncher, replaced := map[string][]*karpv1.NodeClaim{}, o.replaced()
 	for i, n := range o.Nodes {
-		spent := n.StandsInFor != "" && o.HasGivenUp(n.Revision)
-		if claim := o.claims[i]; n.Outdated && n.Initialized && !spent && !policy.IsLeaving(nil, claim) && !slices.Contains(replaced, n.Name) {
+		if claim := o.claims[i]; n.Outdated && n.Initialized && !o.IsSpent(&n) && !policy.IsLeaving(nil, claim) && !slices.Contains(replaced, n.Name) {
 			byLauncher[team.Launcher(claim)] = append(byLauncher[team.Launcher(claim)], claim)
 		}
 	}

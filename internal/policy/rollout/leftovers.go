@@ -15,7 +15,7 @@ const bindingTime = 30 * time.Second
 func (s *stepper) discards() (names []string) {
 	for i := range s.Nodes {
 		n := &s.Nodes[i]
-		if s.isLostCanary(n) || s.isUseless(n) && (s.isSpent(n) || !n.Initialized && s.isAbandoned(n.Revision)) {
+		if s.isLostCanary(n) || s.isUseless(n) && (s.IsSpent(n) || !n.Initialized && s.isAbandoned(n.Revision)) {
 			names = append(names, n.Name)
 		}
 	}
@@ -40,11 +40,6 @@ func (s *stepper) strays(such func(*Node) bool) (names []string) {
 	return names
 }
 
-// isSpent reports whether a node was launched only to try a revision that has since been given up.
-func (s *stepper) isSpent(n *Node) bool {
-	return n.StandsInFor != "" && s.HasGivenUp(n.Revision)
-}
-
 // isAbandoned reports whether the pool has given a revision up, and has no use for it now.
 func (s *stepper) isAbandoned(revision int64) bool {
 	status := &s.Status
@@ -67,7 +62,7 @@ func (s *stepper) releases() (names []string) {
 	for i := range s.Nodes {
 		n := &s.Nodes[i]
 		good := n.StandsInFor != "" && s.Alike(n.Revision, s.Status.CurrentRevision)
-		if (good || s.isSpent(n) && n.Initialized && !n.Empty) && !s.staysExtra(n) {
+		if (good || s.IsSpent(n) && n.Initialized && !n.Empty) && (!s.Static || !s.staysExtra(n)) {
 			names = append(names, n.Name)
 		}
 	}
@@ -78,9 +73,9 @@ func (s *stepper) releases() (names []string) {
 // Released, it would be one too many, and the pool would shed some node at once, whatever its budgets.
 func (s *stepper) staysExtra(n *Node) bool {
 	at := slices.IndexFunc(s.Nodes, func(other Node) bool { return other.Name == n.StandsInFor })
-	if !s.Static || at < 0 {
+	if at < 0 {
 		return false
 	}
 	old, undecided := &s.Nodes[at], !s.Alike(s.Status.CurrentRevision, s.Status.TargetRevision) && s.Status.Phase != joinerv1.RolloutFailed
-	return s.isSpent(n) || n.Stage == Up && (n.Drifted || old.Outdated || old.Unjudged || undecided)
+	return s.IsSpent(n) || n.Stage == Up && (n.Drifted || old.Outdated || old.Unjudged || undecided)
 }

@@ -116,6 +116,11 @@ func (s *Standing) HasGivenUp(revision int64) bool {
 	return !s.Alike(revision, s.Status.CurrentRevision) && (s.Status.Phase == joinerv1.RolloutFailed || !s.Alike(revision, s.Status.TargetRevision))
 }
 
+// IsSpent reports whether a node was launched only to try a revision that has since been given up.
+func (s *Standing) IsSpent(n *Node) bool {
+	return n.StandsInFor != "" && s.HasGivenUp(n.Revision)
+}
+
 // Spares reports whether a claim stays for now, however it differs from the current revision:
 // the pool is paused, or is making up its mind about another.
 func (s *Standing) Spares(claim *karpv1.NodeClaim) bool {
