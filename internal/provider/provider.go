@@ -63,6 +63,9 @@ type NodeClass struct {
 	Incomplete bool
 	// Fingerprint changes whenever instances launched from the NodeClass would differ.
 	Fingerprint string
+	// ShiftedZones says, for each zone that the cloud is moving traffic away from now, why and until when. The keys are
+	// values of topology.kubernetes.io/zone. The offerings there stay available, for the pods that can run nowhere else.
+	ShiftedZones map[string]string
 }
 
 // Instance is one instance in the cloud.
