@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"sync/atomic"
 	"time"
 
@@ -128,7 +129,7 @@ func (w *classWatcher) poll(ctx context.Context) error {
 			class = w.seen[pool.Name]
 		}
 		classes[pool.Name] = class
-		if class == w.seen[pool.Name] {
+		if reflect.DeepEqual(class, w.seen[pool.Name]) {
 			continue
 		}
 		select {
