@@ -20,6 +20,7 @@ settings:
   disableDryRun:
   amiRefreshInterval:
   subnetRefreshInterval:
+  securityGroupRefreshInterval:
 
   # Required with clusterapi: this cluster's Cluster object, as NAMESPACE/NAME.
   clusterapiCluster: ""
@@ -37,6 +38,7 @@ settings:
   evictionCost:
   replacementTimeout:
   adoptionGrace:
+  legacyNodeRepair:
   # With aws the default is Karpenter's Lease, which keeps the two from acting together.
   leaderElectionName: ""
   # Such as {nodeRepair: true, spotToSpotConsolidation: true}.

@@ -29,6 +29,9 @@ func buildAWS(ctx context.Context, host operator.Host, settings aws.Settings) (p
 	if err := settings.Validate(); err != nil {
 		return nil, err
 	}
+	for _, warning := range settings.Warnings() {
+		host.GetLogger().Info(warning)
+	}
 	settings.Supply.NoReservations = host.Gates.NoReservedCapacity
 	config, err := account.LoadConfig(ctx, "")
 	if err != nil {

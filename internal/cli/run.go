@@ -88,6 +88,9 @@ func runController(
 	defer func() { err = errors.Join(err, closeLogs()) }()
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
+	for _, warning := range settings.Gates.Warnings() {
+		logger.Info(warning)
+	}
 
 	config, err := restConfig(kubeconfig)
 	if err != nil {

@@ -66,7 +66,9 @@ func (s *source) addFlags(cmd *cobra.Command) {
 
 	var controllerFlags pflag.FlagSet
 	s.controller.AddFlags(&controllerFlags)
-	for _, name := range []string{"preference-policy", "min-values-policy", "eviction-cost", "feature-gates", "ignore-dra-requests"} {
+	for _, name := range []string{
+		"preference-policy", "min-values-policy", "eviction-cost", "feature-gates", "legacy-node-repair", "ignore-dra-requests",
+	} {
 		flags.AddFlag(controllerFlags.Lookup(name))
 	}
 	s.connection = addKubectlFlags(flags)
@@ -166,7 +168,7 @@ func (in *planInput) warn(cmd *cobra.Command, state *snapshot.Snapshot) {
 
 // printWarnings is warn for a command whose result states the assumptions.
 func (in *planInput) printWarnings(cmd *cobra.Command, state *snapshot.Snapshot) {
-	printWarnings(cmd, in.set.Warnings, in.offers.warnings, in.offers.notes, state.Warnings)
+	printWarnings(cmd, in.options.Gates.Warnings(), in.set.Warnings, in.offers.warnings, in.offers.notes, state.Warnings)
 	switch {
 	case len(in.set.NodePools) > 0:
 	case in.assumed != nil:

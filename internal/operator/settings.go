@@ -68,6 +68,8 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.Var(enumflag.Bool(&s.RelaxMinValues, "Strict", "BestEffort"), "min-values-policy",
 		"whether a NodePool's minValues may be lowered to what is possible")
 	flags.Var(&s.Gates, "feature-gates", "comma-separated Name=true|false pairs")
+	flags.BoolVar(&s.Gates.LegacyRepair, "legacy-node-repair", false,
+		"with the gate NodeRepair, delete unhealthy nodes at once: outside budgets, with no drain and no replacement first")
 	flags.BoolVar(&s.HoldNodes, "hold-nodes", true, "keep each new node for the pods planned for it")
 	flags.DurationVar(&s.LaunchTimeout, "launch-timeout", 5*time.Minute, "delete a NodeClaim whose launch still fails after this long")
 	flags.DurationVar(&s.RegistrationTimeout, "registration-timeout", 15*time.Minute,

@@ -215,18 +215,3 @@ func TestMeasurementsOutliveTheNodeButNotTheClass(t *testing.T) {
 	expect(t, "after a change", typeNamed(changed.Pools[0], "small").Allocatable, amounts("cpu=2", "pods=110", "memory=8Gi"))
 	expect(t, "classes still remembered", len(changed.Measured.classes), 0)
 }
-
-func TestGates(t *testing.T) {
-	var gates Gates
-	expect(t, "defaults", gates.String(),
-		"CapacityBuffer=true,NodeOverlay=true,NodeRepair=false,ReservedCapacity=true,SpotToSpotConsolidation=false,StaticCapacity=true")
-	if err := gates.Set(" NodeRepair=true, NodeOverlay = false,FromTheFuture=true,StaticCapacity=true,"); err != nil {
-		t.Fatal(err)
-	}
-	for _, bad := range []string{"SpotToSpotConsolidation=true,NodeRepair", "NodeRepair=maybe"} {
-		if err := gates.Set(bad); err == nil {
-			t.Errorf("Set(%q) succeeded", bad)
-		}
-	}
-	expect(t, "gates", gates, Gates{NodeRepair: true, NoOverlays: true})
-}

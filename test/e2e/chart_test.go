@@ -55,6 +55,9 @@ settings:
   enableZonalShift: false
   amiRefreshInterval: 2m
   subnetRefreshInterval: 3m
+  securityGroupRefreshInterval: 1m
+  legacyNodeRepair: false
+  enableDRA: false
   batchMaxDuration: 20s
   batchIdleDuration: 2s
   preferencePolicy: Ignore
@@ -68,7 +71,7 @@ settings:
   replacementTimeout: 4m
   adoptionGrace: 5h
   assumeRoleARN: ""
-  featureGates: {spotToSpotConsolidation: true, reservedCapacity: false}
+  featureGates: {spotToSpotConsolidation: true, reservedCapacity: false, inPlaceDrift: false}
 controller:
   env: [{name: LOG_LEVEL, value: debug}]
   resources: {requests: {cpu: 1, memory: 1Gi}}
@@ -96,7 +99,8 @@ func TestChartTakesKarpentersValues(t *testing.T) {
 	env := variablesOf(pod.Containers[0])
 	for _, want := range []string{
 		"PROVIDER=aws", "CLUSTER_NAME=joiner-prod", "VM_MEMORY_OVERHEAD_PERCENT=0", "ISOLATED_VPC=false", "LOG_LEVEL=debug",
-		"FEATURE_GATES=ReservedCapacity=false,SpotToSpotConsolidation=true", "EVICTION_COST=0s", "DISABLE_DELETION_COSTS=false",
+		"FEATURE_GATES=InPlaceDrift=false,ReservedCapacity=false,SpotToSpotConsolidation=true",
+		"SECURITY_GROUP_REFRESH_INTERVAL=1m", "EVICTION_COST=0s", "DISABLE_DELETION_COSTS=false",
 		"LEADER_ELECTION_NAME=karpenter-leader-election", "LEADER_ELECTION_NAMESPACE=kube-system",
 	} {
 		if !slices.Contains(env, want) {
@@ -119,9 +123,12 @@ func TestChartTakesKarpentersValues(t *testing.T) {
 			t.Errorf("there is no flag %s(%v)", flag, err)
 		}
 	}
-	_, err = runTool(t.Context(), home, os.DevNull, "env", append(env, "AWS_EC2_METADATA_DISABLED=true", joinerBinary(), "run")...)
+	logged, err := runTool(t.Context(), home, os.DevNull, "env", append(env, "AWS_EC2_METADATA_DISABLED=true", joinerBinary(), "run")...)
 	if err == nil || !strings.Contains(err.Error(), "no cluster is configured") {
 		t.Errorf("got %v", err)
+	}
+	if !strings.Contains(logged, "feature gate InPlaceDrift=false has no effect") {
+		t.Errorf("the log does not name the gate that Joiner lacks:\n%s", logged)
 	}
 
 	text, err = render(t, karpenterUsersValues, "--set=crds.create=false")

@@ -61,12 +61,17 @@ controller: {securityContext: {appArmorProfile: {}}, image: {tag: 1.2}}
 settings:
   isolatedVPC: "true"
   legacyNodeRepair: false
-  awsFeatureGates: {nodeClassCEL: false}
+  ignoreDRARequests: true
+  awsFeatureGates: {nodeClassCEL: false, draEFA: null}
   featureGates: {drift: true, NodeRepair: "true", terminateFirstDrift: false}
 `
 	for _, tc := range []struct{ values, flag, want string }{
 		{karpenters, "--set=settings.vmMemoryOverheadPercent=0.05", `"0.05"`},
 		{"{}", "--set=deletionCosts.enabled=false", "DISABLE_DELETION_COSTS\n              value: \"true\""},
+		{karpenters, "--set=settings.legacyNodeRepair=true", "LEGACY_NODE_REPAIR\n              value: \"true\""},
+		{karpenters, "--set=settings.enableDRA=false", "IGNORE_DRA_REQUESTS\n              value: \"true\""},
+		{karpenters, "--set=settings.enableDRA=true", "IGNORE_DRA_REQUESTS\n              value: \"false\""},
+		{karpenters, "--set=settings.awsFeatureGates.rebootForRepair=true", "value: NodeClassCEL=false,RebootForRepair=true\n"},
 		{"{}", "--set=dryRun=True", "DRY_RUN"},
 		{"{global: {region: eu}, enabled: true}", "--set=replicas=1,topologySpreadConstraints=null", "replicas: 1"},
 		{"{podAnnotations: null, affinity: null, tolerations: null}", `--set=podLabels.example\.com/team=a`, "example.com/team: a"},

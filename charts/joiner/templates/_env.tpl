@@ -27,6 +27,7 @@
   "disableDryRun" "DISABLE_DRY_RUN"
   "amiRefreshInterval" "AMI_REFRESH_INTERVAL"
   "subnetRefreshInterval" "SUBNET_REFRESH_INTERVAL"
+  "securityGroupRefreshInterval" "SECURITY_GROUP_REFRESH_INTERVAL"
   "clusterapiCluster" "CLUSTERAPI_CLUSTER"
   "clusterapiKubeconfig" "CLUSTERAPI_KUBECONFIG"
   "batchMaxDuration" "BATCH_MAX_DURATION"
@@ -41,6 +42,7 @@
   "evictionCost" "EVICTION_COST"
   "replacementTimeout" "REPLACEMENT_TIMEOUT"
   "adoptionGrace" "ADOPTION_GRACE"
+  "legacyNodeRepair" "LEGACY_NODE_REPAIR"
 }}
 {{- $values := dict
   "PROVIDER" .Values.provider
@@ -57,17 +59,22 @@
 {{- range $key, $value := $settings }}
 {{- if hasKey $variables $key }}
 {{- $_ := set $values (get $variables $key) (kindIs "string" $value | ternary (tpl (toString $value) $) $value) }}
-{{- else if and $value (ne (toString $value) "false") (not (has $key (list "featureGates" "awsFeatureGates" "leaderElectionName"))) }}
+{{- else if and $value (ne (toString $value) "false") (not (has $key (list "featureGates" "awsFeatureGates" "enableDRA" "leaderElectionName"))) }}
 {{- fail (printf "settings.%s is not supported: remove it" $key) }}
 {{- end }}
 {{- end }}
+{{- if eq (tpl (toString $settings.enableDRA) $ | lower) "true" }}
+{{- $_ := set $values "IGNORE_DRA_REQUESTS" false }}
+{{- end }}
+{{- range $name, $given := dict "FEATURE_GATES" $settings.featureGates "AWS_FEATURE_GATES" $settings.awsFeatureGates }}
 {{- $gates := list }}
-{{- range $gate, $on := $settings.featureGates }}
+{{- range $gate, $on := $given }}
 {{- if not (kindIs "invalid" $on) }}
 {{- $gates = append $gates (printf "%s=%v" (title $gate) $on) }}
 {{- end }}
 {{- end }}
-{{- $_ := set $values "FEATURE_GATES" (join "," $gates) }}
+{{- $_ := set $values $name (join "," $gates) }}
+{{- end }}
 
 {{- $env := list }}
 {{- range $name, $value := $values }}

@@ -138,14 +138,16 @@ func TestNodeClass(t *testing.T) {
 			r.wantCondition(awsv1.ConditionAMIs, "False", "UnsupportedAlias")
 		},
 		"lookups keep to their intervals": func(r *rig) {
-			r.restart("--ami-refresh-interval=10m")
+			r.restart("--ami-refresh-interval=10m", "--security-group-refresh-interval=10m")
 			r.must(r.reconcile())
-			count := func() []int { return []int{len(r.fake.Calls("DescribeImages")), len(r.fake.Calls("RunInstances"))} }
+			count := func() []int {
+				return []int{len(r.fake.Calls("DescribeImages")), len(r.fake.Calls("RunInstances")), len(r.fake.Calls("DescribeSecurityGroups"))}
+			}
 			before := count()
 			r.must(r.after(9 * time.Minute))
 			equal(r, "calls", count(), before)
 			r.must(r.after(30 * time.Minute))
-			if after := count(); after[0] == before[0] || after[1] == before[1] {
+			if after := count(); after[0] == before[0] || after[1] == before[1] || after[2] == before[2] {
 				r.Errorf("calls went from %v to %v", before, after)
 			}
 		},

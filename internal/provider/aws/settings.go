@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/url"
 	"regexp"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -26,6 +27,7 @@ type Settings struct {
 	Classes      nodeclass.Settings
 
 	zonalShift bool
+	gates      string
 }
 
 // AddFlags binds the settings to Karpenter's flags and gives them their defaults.
@@ -44,9 +46,28 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.Classes.DisableDryRun, "disable-dry-run", false, "aws: do not check an EC2NodeClass with a dry-run launch")
 	flags.DurationVar(&s.Classes.AMIRefresh, "ami-refresh-interval", nodeclass.Period, "aws: how often images are looked up")
 	flags.DurationVar(&s.Classes.SubnetRefresh, "subnet-refresh-interval", nodeclass.Period, "aws: how often subnets are looked up")
+	flags.DurationVar(&s.Classes.SecurityGroupRefresh, "security-group-refresh-interval", nodeclass.Period,
+		"aws: how often security groups are looked up")
 	flags.BoolVar(&s.zonalShift, "enable-zonal-shift", false, "aws: not supported")
-	flags.String("aws-feature-gates", "", "aws: accepted and unused")
+	flags.StringVar(&s.gates, "aws-feature-gates", "", "aws: accepted, and named in the log as having no effect")
 	flags.Lookup("enable-zonal-shift").Hidden, flags.Lookup("aws-feature-gates").Hidden = true, true
+}
+
+// Warnings name each of the AWS feature gates that was given. Joiner has none of them.
+func (s *Settings) Warnings() (warnings []string) {
+	for entry := range strings.SplitSeq(s.gates, ",") {
+		why := "Joiner does not implement it"
+		switch name, _, _ := strings.Cut(entry, "="); strings.ToLower(strings.TrimSpace(name)) {
+		case "":
+			continue
+		case "dranvidiagpu", "draefa":
+			why = "Joiner plans for DRA unless --ignore-dra-requests is given"
+		case "rebootforrepair":
+			why = "repair replaces a node, and never reboots it"
+		}
+		warnings = append(warnings, "AWS feature gate "+strings.TrimSpace(entry)+" has no effect: "+why)
+	}
+	return warnings
 }
 
 // Validate names every setting that cannot work.
@@ -74,6 +95,7 @@ func (s *Settings) Validate() error {
 		{s.Supply.ReservedENIs < 0, "--reserved-enis must not be negative"},
 		{s.Classes.AMIRefresh < nodeclass.Period, "--ami-refresh-interval must be at least 1m"},
 		{s.Classes.SubnetRefresh < nodeclass.Period, "--subnet-refresh-interval must be at least 1m"},
+		{s.Classes.SecurityGroupRefresh < nodeclass.Period, "--security-group-refresh-interval must be at least 1m"},
 		{s.zonalShift, "--enable-zonal-shift is not supported: turn it off, and to leave a zone, exclude it in the NodePools' requirements"},
 	} {
 		if rule.broken {

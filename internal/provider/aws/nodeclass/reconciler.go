@@ -37,8 +37,8 @@ const Period = time.Minute
 
 // Settings say how much is asked of AWS.
 type Settings struct {
-	AMIRefresh, SubnetRefresh time.Duration
-	DisableDryRun             bool
+	AMIRefresh, SubnetRefresh, SecurityGroupRefresh time.Duration
+	DisableDryRun                                   bool
 }
 
 // Dependencies are what the loop shares with the provider.

@@ -63,7 +63,7 @@ func (r *Reconciler) resolve(ctx context.Context, class *awsv1.EC2NodeClass) (ma
 	// Half a period off, so that an interval of whole periods does not just miss its turn.
 	run(awsv1.ConditionAMIs, r.resolveImages, r.settings.AMIRefresh-Period/2, "")
 	run(awsv1.ConditionSubnets, r.resolveSubnets, r.settings.SubnetRefresh-Period/2, "")
-	run(awsv1.ConditionSecurityGroups, r.resolveSecurityGroups, 0, "")
+	run(awsv1.ConditionSecurityGroups, r.resolveSecurityGroups, r.settings.SecurityGroupRefresh-Period/2, "")
 	run(awsv1.ConditionInstanceProfile, r.resolveProfile, profileTTL, "")
 	run(awsv1.ConditionPlacementGroup, r.resolvePlacementGroup, 0, "")
 	run(awsv1.ConditionReservations, r.resolveReservations, 0, "")
