@@ -80,7 +80,7 @@ func (s *simSettings) build(ctx context.Context, host operator.Host) (provider.P
 			return kubelet.Run(log.IntoContext(ctx, host.GetLogger().WithName("kubelet").V(1)), config)
 		}))
 	}
-	return cloud, err
+	return cloud, errors.Join(err, cloud.Setup(host))
 }
 
 func (s *simSettings) loadCatalog(cache client.Reader) (sim.Catalog, error) {

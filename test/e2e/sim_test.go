@@ -14,6 +14,7 @@ import (
 
 	"github.com/joiner-autoscaler/joiner/api/crds"
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
+	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/sandbox"
 )
 
@@ -123,6 +124,19 @@ spec:
 	}
 	w.delete(web)
 	w.awaitNoInstances()
+}
+
+func TestASimNodeClassSaysWhetherItIsReady(t *testing.T) {
+	w := newWorld(t)
+	class := &joinerv1.SimNodeClass{ObjectMeta: metav1.ObjectMeta{Name: "broken"}, Spec: joinerv1.SimNodeClassSpec{NotReady: "no subnet"}}
+	w.create(class)
+	w.start()
+	w.until("it says why it is not ready", func() bool {
+		conditions := &class.Status.Conditions
+		return w.refresh(class) && conditions.IsFalse(karpv1.ConditionReady) && conditions.Get(karpv1.ConditionReady).Message == "no subnet"
+	})
+	w.update(class, func() { class.Spec.NotReady = "" })
+	w.until("it is ready", func() bool { return w.refresh(class) && class.Status.Conditions.IsTrue(karpv1.ConditionReady) })
 }
 
 func TestSimRefusesARealCluster(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 )
 
 // SimFault is a way in which simulated instances fail.
@@ -23,11 +25,11 @@ const (
 
 // Annotations that say how a pod behaves on a simulated instance. Each holds a duration, such as 30s.
 const (
-	// SimStartTimeAnnotation is how long the pod takes from starting to Ready, or SimNever. Unset, no time.
+	// SimStartTimeAnnotation is how long the pod takes from starting to Ready, if that is more than its probes take, or SimNever.
 	SimStartTimeAnnotation = Group + "/sim-start-time"
 	// SimRunTimeAnnotation is how long after starting the pod succeeds. Unset, never.
 	SimRunTimeAnnotation = Group + "/sim-run-time"
-	// SimStopTimeAnnotation is how much of its grace period the pod uses. Unset, none.
+	// SimStopTimeAnnotation is how much of its grace period the pod uses, if that is more than its preStop hooks sleep.
 	SimStopTimeAnnotation = Group + "/sim-stop-time"
 )
 
@@ -43,7 +45,9 @@ type SimDelay string
 // applies to NodePools whose NodeClass is of another kind but has its name.
 //
 // +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
 // +kubebuilder:resource:scope=Cluster,categories=joiner
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Image",type=string,JSONPath=`.spec.image`
 // +kubebuilder:printcolumn:name="Fault",type=string,JSONPath=`.spec.fault`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
@@ -53,6 +57,14 @@ type SimNodeClass struct {
 
 	// +optional
 	Spec SimNodeClassSpec `json:"spec,omitzero"`
+	// +optional
+	Status SimNodeClassStatus `json:"status,omitzero"`
+}
+
+// SimNodeClassStatus says whether the NodeClass can launch instances.
+type SimNodeClassStatus struct {
+	// Conditions has Ready.
+	Conditions karpv1.Conditions `json:"conditions,omitempty"`
 }
 
 // SimNodeClassSpec says how instances boot, and how the cloud answers for them.

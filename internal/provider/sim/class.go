@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
@@ -19,7 +20,9 @@ const ImageDrift = joinerv1.ReasonImageDrift
 // fingerprintPrefix marks NodeClaims as ours before they have an instance.
 const fingerprintPrefix = Name + "-"
 
-// NodeClass is a SimNodeClass made ready for use, or the defaults where there is none.
+const reasonInvalidDelay = "InvalidDelay"
+
+// class is a SimNodeClass made ready for use, or the defaults where there is none.
 type class struct {
 	joinerv1.SimNodeClassSpec
 	state                                     provider.NodeClass
@@ -51,31 +54,44 @@ func (c *Cloud) resolve(ctx context.Context, reader client.Reader, ref karpv1.No
 	if err != nil {
 		return class{}, err
 	}
-	missing := object == nil && isSimClass(ref) && !c.options.ClassOptional
 	if object == nil {
-		object = &joinerv1.SimNodeClass{}
+		result := c.parse(&joinerv1.SimNodeClass{})
+		if isSimClass(ref) && !c.options.ClassOptional {
+			result.setNotReady(karpv1.ReasonNodeClassNotFound, "there is no SimNodeClass "+ref.Name)
+		}
+		return result, nil
 	}
-	result := class{SimNodeClassSpec: object.Spec, state: provider.NodeClass{Generation: object.Generation}}
+	result := c.parse(object)
+	// The stored condition counts too, whoever wrote it. Delays are a revision's own, and have just been checked.
+	if stored := object.Status.Conditions.Get(karpv1.ConditionReady); result.state.Ready && stored != nil &&
+		stored.Status == metav1.ConditionFalse && stored.ObservedGeneration == object.Generation && stored.Reason != reasonInvalidDelay {
+		result.setNotReady(stored.Reason, stored.Message)
+	}
+	return result, nil
+}
+
+// parse ignores the object's status.
+func (c *Cloud) parse(object *joinerv1.SimNodeClass) class {
+	result := class{SimNodeClassSpec: object.Spec, state: provider.NodeClass{Ready: true, Generation: object.Generation}}
 	var bootErr, readyErr, labelErr, sliceErr error
 	result.bootTime, bootErr = c.options.BootTime.or(object.Spec.BootTime)
 	result.readyTime, readyErr = c.options.ReadyTime.or(object.Spec.ReadyTime)
 	result.labelTime, labelErr = new(Delay).or(object.Spec.LabelTime)
 	result.sliceTime, sliceErr = new(Delay).or(object.Spec.SliceTime)
 
-	state, invalid := &result.state, errors.Join(bootErr, readyErr, labelErr, sliceErr)
-	switch {
-	case missing:
-		state.Reason, state.Message = karpv1.ReasonNodeClassNotFound, "there is no SimNodeClass "+ref.Name
+	switch invalid := errors.Join(bootErr, readyErr, labelErr, sliceErr); {
 	case object.DeletionTimestamp != nil:
-		state.Reason, state.Message = karpv1.ReasonNodeClassTerminating, "SimNodeClass "+ref.Name+" is being deleted"
+		result.setNotReady(karpv1.ReasonNodeClassTerminating, "SimNodeClass "+object.Name+" is being deleted")
 	case invalid != nil:
-		state.Reason, state.Message = "InvalidDelay", fmt.Sprintf("SimNodeClass %s: %v", ref.Name, invalid)
+		result.setNotReady(reasonInvalidDelay, fmt.Sprintf("SimNodeClass %s: %v", object.Name, invalid))
 	case object.Spec.NotReady != "":
-		state.Reason, state.Message = "SimulatedFailure", object.Spec.NotReady
-	default:
-		state.Ready = true
+		result.setNotReady("SimulatedFailure", object.Spec.NotReady)
 	}
-	return result, nil
+	return result
+}
+
+func (c *class) setNotReady(reason, message string) {
+	c.state.Ready, c.state.Reason, c.state.Message = false, reason, message
 }
 
 // NodeClass implements provider.Provider.

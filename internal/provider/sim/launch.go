@@ -11,9 +11,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/offerings"
 	"github.com/joiner-autoscaler/joiner/internal/provider"
 	"github.com/joiner-autoscaler/joiner/internal/provider/offer"
@@ -106,7 +108,7 @@ func newInstance(claim *karpv1.NodeClaim, class *class, option offer.Candidate, 
 		JoinAt:       metav1.NewMicroTime(joinAt),
 		ReadyAt:      metav1.NewMicroTime(readyAt),
 		Fault:        class.Fault,
-		Labels:       option.Labels(),
+		Labels:       labels.Merge(kube.KubeletLabels(claim.Labels), option.Labels()),
 		Taints:       []corev1.Taint{karpv1.UnregisteredTaint()},
 		Capacity:     option.Type.Capacity.DeepCopy(),
 		Allocatable:  offerings.NodeAllocatable(option.Type),

@@ -172,6 +172,30 @@ func TestCloud(t *testing.T) {
 		}
 	})
 
+	t.Run("a Node joins with the labels of its NodeClaim that a kubelet may set", func(t *testing.T) {
+		f := newFixture(t, kube, joinerv1.SimNodeClassSpec{})
+		claim := f.claim()
+		claim.Labels = map[string]string{"team": "shop", "node-restriction.kubernetes.io/team": "shop"}
+		launched, err := f.cloud(oneType()).Create(t.Context(), claim)
+		f.must(err)
+		if got := launched.Labels; got["team"] != "shop" || got["node-restriction.kubernetes.io/team"] != "" || got[corev1.LabelTopologyZone] != "a" {
+			t.Errorf("it joins with %v", got)
+		}
+	})
+
+	t.Run("a status that is not Ready stops launches until the class changes", func(t *testing.T) {
+		f := newFixture(t, kube, joinerv1.SimNodeClassSpec{})
+		f.class.Status.Conditions.Edit(f.class.Generation, time.Now()).SetFalse(karpv1.ConditionReady, "Testing", "no subnet")
+		f.must(kube.Status().Update(t.Context(), f.class))
+		cloud := f.cloud(oneType())
+		if _, err := cloud.Create(t.Context(), f.claim()); !errors.Is(err, provider.ErrNodeClassNotReady) {
+			t.Errorf("got %v", err)
+		}
+		f.patch(f.class, `{"spec":{"image":"v2"}}`)
+		_, err := cloud.Create(t.Context(), f.claim())
+		f.must(err)
+	})
+
 	t.Run("another provider's NodeClaim is left alone", func(t *testing.T) {
 		f := newFixture(t, kube, joinerv1.SimNodeClassSpec{Image: "v1"})
 		cloud, claim := f.cloud(oneType()), f.claim()

@@ -16,6 +16,7 @@ import (
 
 	awsv1 "github.com/joiner-autoscaler/joiner/api/aws/v1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/kube"
 )
 
 // Limit is the most bytes that EC2 takes, before base64.
@@ -87,16 +88,13 @@ func render(class *awsv1.EC2NodeClassSpec, cluster Cluster, node Node) (string, 
 // completeLabels leaves out those that a kubelet may not set on its own Node; they arrive at registration.
 // The images parse kubelet flags a second time, so quoting is not enough: only valid labels pass.
 func (s *settings) completeLabels() error {
-	labels := map[string]string{karpv1.LabelDoNotSyncTaints: "true"}
 	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
 		if err := checkPair("label", key, s.Labels[key]); err != nil {
 			return err
 		}
-		domain, _, qualified := strings.Cut("."+key, "/")
-		if !qualified || !strings.HasSuffix(domain, ".kubernetes.io") && !strings.HasSuffix(domain, ".k8s.io") {
-			labels[key] = s.Labels[key]
-		}
 	}
+	labels := map[string]string{karpv1.LabelDoNotSyncTaints: "true"}
+	maps.Copy(labels, kube.KubeletLabels(s.Labels))
 	s.Labels = labels
 	return nil
 }

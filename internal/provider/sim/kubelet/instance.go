@@ -83,7 +83,7 @@ func (r *nodeReconciler) run(ctx context.Context, instance *joinerv1.SimInstance
 	case node == nil:
 		return time.Time{}, nil
 	}
-	if err := r.report(ctx, node, conditionsOf(instance, now), now); err != nil {
+	if err := r.report(ctx, node, conditionsToReport(instance, node, now), now); err != nil {
 		return time.Time{}, err
 	}
 	if err := r.addLateLabels(ctx, instance, node, now); err != nil {
@@ -215,7 +215,7 @@ func (r *nodeReconciler) removeLostNode(ctx context.Context, node *corev1.Node, 
 		return reconcile.Result{}, client.IgnoreNotFound(r.client.Delete(ctx, node.DeepCopy()))
 	}
 	lost := corev1.NodeCondition{
-		Type: corev1.NodeReady, Status: corev1.ConditionUnknown, Reason: "NodeStatusUnknown", Message: "the instance is gone",
+		Type: corev1.NodeReady, Status: corev1.ConditionUnknown, Reason: reasonUnknown, Message: "the instance is gone",
 	}
 	return reconcile.Result{}, client.IgnoreNotFound(r.report(ctx, node, []corev1.NodeCondition{lost}, now))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,16 @@ import (
 
 // kubeletVersion tells our Nodes from all others, which are never touched.
 const kubeletVersion = "simulated"
+
+// Reasons in a Ready condition. The last is the node controller's, for a kubelet that is silent.
+const (
+	reasonReady    = "KubeletReady"
+	reasonNotReady = "KubeletNotReady"
+	reasonUnknown  = "NodeStatusUnknown"
+)
+
+// overrideNote ends the message of a condition that the SimInstance asks for.
+const overrideNote = "(set by the SimInstance)"
 
 func isSimulated(node *corev1.Node) bool {
 	return node.Status.NodeInfo.KubeletVersion == kubeletVersion
@@ -54,17 +65,18 @@ func newNode(instance *joinerv1.SimInstance, now time.Time) *corev1.Node {
 // conditionsOf returns what the instance's kubelet reports. Ready comes first.
 func conditionsOf(instance *joinerv1.SimInstance, now time.Time) []corev1.NodeCondition {
 	conditions := []corev1.NodeCondition{
-		{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady"},
+		{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: reasonReady},
 		{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientMemory"},
 		{Type: corev1.NodeDiskPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasNoDiskPressure"},
 		{Type: corev1.NodePIDPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientPID"},
 	}
 	if instance.Spec.Fault == joinerv1.NeverReady || now.Before(instance.Spec.ReadyAt.Time) {
 		conditions[0] = corev1.NodeCondition{
-			Type: corev1.NodeReady, Status: corev1.ConditionFalse, Reason: "KubeletNotReady", Message: "the network is not set up",
+			Type: corev1.NodeReady, Status: corev1.ConditionFalse, Reason: reasonNotReady, Message: "the network is not set up",
 		}
 	}
 	for _, override := range instance.Spec.Conditions {
+		override.Message = strings.TrimSpace(override.Message + " " + overrideNote)
 		if at := indexOf(conditions, override.Type); at >= 0 {
 			conditions[at] = override
 		} else {
@@ -72,6 +84,25 @@ func conditionsOf(instance *joinerv1.SimInstance, now time.Time) []corev1.NodeCo
 		}
 	}
 	return conditions
+}
+
+// conditionsToReport leaves Ready out while the Node has one that someone else wrote, unless the SimInstance sets its own.
+// A real kubelet would replace it within seconds, but then only a real fault could keep a Node unready.
+func conditionsToReport(instance *joinerv1.SimInstance, node *corev1.Node, now time.Time) []corev1.NodeCondition {
+	conditions := conditionsOf(instance, now)
+	at := indexOf(node.Status.Conditions, corev1.NodeReady)
+	if at < 0 || isReplaceable(node.Status.Conditions[at]) || indexOf(instance.Spec.Conditions, corev1.NodeReady) >= 0 {
+		return conditions
+	}
+	return conditions[1:]
+}
+
+// isReplaceable reports whether a Ready condition is this kubelet's or the node controller's.
+func isReplaceable(ready corev1.NodeCondition) bool {
+	usual := map[corev1.ConditionStatus]string{
+		corev1.ConditionTrue: reasonReady, corev1.ConditionFalse: reasonNotReady, corev1.ConditionUnknown: reasonUnknown,
+	}
+	return ready.Reason == usual[ready.Status] || strings.HasSuffix(ready.Message, overrideNote)
 }
 
 // withConditions lays wanted over a copy of current. A wanted condition may bring its own transition time.

@@ -35,7 +35,8 @@ func nextStep(pod *corev1.Pod, instance *joinerv1.SimInstance, now time.Time) st
 		started = pod.Status.StartTime.Time
 	}
 	startTime, _ := duration(pod, joinerv1.SimStartTimeAnnotation)
-	readyAt := started.Add(startTime)
+	probing, probesPass := probeTime(pod)
+	readyAt := started.Add(max(startTime, probing))
 	var endsAt time.Time
 	if runTime, ends := duration(pod, joinerv1.SimRunTimeAnnotation); ends && pod.Spec.RestartPolicy != corev1.RestartPolicyAlways {
 		endsAt = started.Add(runTime)
@@ -44,7 +45,7 @@ func nextStep(pod *corev1.Pod, instance *joinerv1.SimInstance, now time.Time) st
 		}
 	}
 	next := step{recheck: soonest(now, readyAt, endsAt)}
-	ready := !now.Before(readyAt) && canTurnReady(pod, instance)
+	ready := !now.Before(readyAt) && probesPass && canTurnReady(pod, instance)
 	if pod.Status.Phase != corev1.PodRunning || isTrue(pod, corev1.ContainersReady) != ready ||
 		isTrue(pod, corev1.PodReady) != (ready && gatesOpen(pod)) {
 		next.status = statusOf(pod, corev1.PodRunning, ready, now)
@@ -65,7 +66,7 @@ func stop(pod *corev1.Pod, now time.Time) step {
 		grace = time.Duration(*seconds) * time.Second
 	}
 	stopTime, _ := duration(pod, joinerv1.SimStopTimeAnnotation)
-	wait := soonest(now, pod.DeletionTimestamp.Add(min(stopTime, grace)-grace))
+	wait := soonest(now, pod.DeletionTimestamp.Add(min(max(stopTime, preStopTime(pod)), grace)-grace))
 	switch {
 	case wait > 0 && pod.Status.Phase == corev1.PodRunning:
 		return step{recheck: wait}
@@ -122,7 +123,7 @@ func statusOf(pod *corev1.Pod, phase corev1.PodPhase, ready bool, now time.Time)
 	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
 	for i := range pod.Spec.InitContainers {
 		container, initState := &pod.Spec.InitContainers[i], state
-		if isSidecar := container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways; !isSidecar {
+		if !isSidecar(container) {
 			initState = ended(0, "Completed")
 		}
 		status.InitContainerStatuses = append(status.InitContainerStatuses, containerStatus(container, initState))

@@ -36,6 +36,26 @@ func TestNextStep(t *testing.T) {
 	}
 	broken := annotated(joinerv1.SimStartTimeAnnotation, joinerv1.SimNever)
 	markedUnready := func(p *pod, _ *simInstance) { setCondition(&p.Status, corev1.PodReady, false, now) }
+	runs := func(containers ...corev1.Container) edit {
+		return func(p *pod, _ *simInstance) { p.Spec.Containers = containers }
+	}
+	probed := func(image string, probe corev1.Probe) corev1.Container {
+		return corev1.Container{Image: image, ReadinessProbe: &probe}
+	}
+	hooked := func(hook corev1.LifecycleHandler) corev1.Container {
+		return corev1.Container{Lifecycle: &corev1.Lifecycle{PreStop: &hook}}
+	}
+	sleeps := func(seconds int64) corev1.Container {
+		return hooked(corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: seconds}})
+	}
+	execs := func(command ...string) edit {
+		return runs(hooked(corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: command}}))
+	}
+	sidecar := func(p *pod, _ *simInstance) {
+		p.Spec.InitContainers = []corev1.Container{sleeps(20)}
+		p.Spec.InitContainers[0].RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	}
+	const pause = "localhost:5000/k8s/pause:3.10@sha256:0a"
 
 	type outcome struct {
 		phase         corev1.PodPhase
@@ -69,6 +89,28 @@ func TestNextStep(t *testing.T) {
 		"but no more than its grace": {
 			[]edit{running, deleted, annotated(joinerv1.SimStopTimeAnnotation, "1h")}, outcome{recheck: 30 * time.Second},
 		},
+		"a probe waits for its delay and its successes": {
+			[]edit{runs(probed("web", corev1.Probe{InitialDelaySeconds: 5, SuccessThreshold: 3, PeriodSeconds: 10}))},
+			outcome{phase: corev1.PodRunning, recheck: 25 * time.Second},
+		},
+		"and so does a startup probe": {
+			[]edit{runs(corev1.Container{StartupProbe: &corev1.Probe{InitialDelaySeconds: 7}})},
+			outcome{phase: corev1.PodRunning, recheck: 7 * time.Second},
+		},
+		"pause answers no probe":   {[]edit{runs(probed(pause, corev1.Probe{}))}, outcome{phase: corev1.PodRunning}},
+		"and is Ready without one": {[]edit{runs(corev1.Container{Image: pause})}, outcome{phase: corev1.PodRunning, ready: true}},
+		"another container may answer for it": {
+			[]edit{runs(probed(pause, corev1.Probe{}), corev1.Container{Image: "pause/web"})}, outcome{phase: corev1.PodRunning, ready: true},
+		},
+		"preStop hooks run side by side": {[]edit{running, deleted, runs(sleeps(5), sleeps(8))}, outcome{recheck: 8 * time.Second}},
+		"a sidecar's too":                {[]edit{running, deleted, runs(sleeps(5)), sidecar}, outcome{recheck: 20 * time.Second}},
+		"a hook may run sleep":           {[]edit{running, deleted, execs("/bin/sleep", "9")}, outcome{recheck: 9 * time.Second}},
+		"a script's sleeps add up": {
+			[]edit{running, deleted, execs("sh", "-c", "sleep 2.5;quit && sleep 10s")}, outcome{recheck: 12500 * time.Millisecond},
+		},
+		"a hook ends with the grace":       {[]edit{running, deleted, execs("sleep", "5m")}, outcome{recheck: 30 * time.Second}},
+		"other commands take no time":      {[]edit{running, deleted, execs("nosleep", "9")}, outcome{remove: true}},
+		"a pod that never ran has none":    {[]edit{deleted, runs(sleeps(5))}, outcome{remove: true}},
 		"a job's pod fails first":          {[]edit{job, running, deleted}, outcome{phase: corev1.PodFailed}},
 		"an unreachable instance keeps it": {edits: []edit{running, deleted, unreachable}},
 	}
