@@ -19,7 +19,7 @@ MOTO_SERVER ?= $(if $(MICROMAMBA),$(TOOLS)/moto-$(MOTO_VERSION)/bin/moto_server)
 HELM_BIN    ?= $(if $(MICROMAMBA),$(TOOLS)/helm-$(HELM_VERSION)/bin)
 PROMETHEUS_BIN ?= $(if $(MICROMAMBA),$(TOOLS)/prometheus-$(PROMETHEUS_VERSION)/bin)
 
-.PHONY: build quick e2e test race soak lint generate bench bench-live bench-moves load release-check
+.PHONY: build quick e2e test race soak upstream lint generate bench bench-live bench-moves load release-check
 
 build:
 	go build -o bin/joiner ./cmd/joiner
@@ -53,6 +53,12 @@ race: $(TEST_TOOLS)
 # Kills the leader 200 times while other faults occur. SEED=N repeats one cluster's script.
 soak: $(TEST_TOOLS)
 	$(TEST_ENV) go test -count=1 -v -timeout 60m -run TestSoak ./test/e2e -soak $(SEED:%=-soak.seed=%)
+
+# Runs Karpenter's regression suite against Joiner, in this many sandboxes at once. FOCUS='Drift Budgets' selects specs.
+SANDBOXES ?= 6
+upstream:
+	go test -count=1 -v -timeout 4h -run TestRegressionSuite ./test/upstream \
+		-upstream.logs=$(CURDIR)/bin/upstream -upstream.sandboxes=$(SANDBOXES) -upstream.focus='$(FOCUS)'
 
 # The linter's cache holds absolute paths, so one that is shared between clones gives false findings.
 lint: export GOLANGCI_LINT_CACHE ?= $(TOOLS)/lint-cache

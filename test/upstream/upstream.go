@@ -1,5 +1,5 @@
 // Package upstream gives tests the files and programs of other projects, from the releases that the modules in hack pin.
-// None of Karpenter's code is compiled.
+// It imports none of their code. Its own test runs Karpenter's regression suite against Joiner.
 package upstream
 
 import (
