@@ -123,6 +123,13 @@ spec:
                   It overrides --sim-ready-time.
                 pattern: ^([0-9]+(ms|s|m|h))+(-([0-9]+(ms|s|m|h))+)?$
                 type: string
+              shiftedZones:
+                description: ShiftedZones are zones that the cloud reports as shifted
+                  away. Launches there still work.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
               shortages:
                 description: Shortages are offerings that are out of capacity. Only
                   a launch finds that out.

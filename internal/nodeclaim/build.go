@@ -95,6 +95,7 @@ func AssignToTeam(claim *karpv1.NodeClaim, pool *joinerv1.TeamPool) {
 // New returns a NodeClaim for one of a static NodePool's replicas: any node that the pool allows.
 func New(pool *karpv1.NodePool, offered snapshot.PoolOfferings) *karpv1.NodeClaim {
 	claim := newWithLabels(pool, offered, nil)
+	avoidZones(claim, offered.Types, offered.ImpairedZones)
 	Purpose{Cause: ForReplicas}.writeTo(claim)
 	return claim
 }

@@ -40,13 +40,9 @@ func NewCanary(pool *karpv1.NodePool, owner *joinerv1.TeamPool, offered snapshot
 	if largeEnough := typesThatFit(types, old.Spec.Resources.Requests); AnyOffering(largeEnough, claim.Spec.Requirements, true) {
 		types, claim.Spec.Resources.Requests = largeEnough, old.Spec.Resources.Requests.DeepCopy()
 	}
+	avoidZones(claim, types, offered.ImpairedZones)
 	for _, key := range []string{corev1.LabelInstanceTypeStable, karpv1.LabelCapacityType, corev1.LabelTopologyZone} {
-		narrower := append(slices.Clip(claim.Spec.Requirements), karpv1.Requirement{
-			Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{old.Labels[key]},
-		})
-		if len(narrower) <= maxRequirements && AnyOffering(types, narrower, true) {
-			claim.Spec.Requirements = narrower
-		}
+		narrow(claim, types, karpv1.Requirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{old.Labels[key]}})
 	}
 	// Only the same type is sure to have the devices of the old one's DRA drivers.
 	drivers := old.Annotations[karpv1.AnnotationRequestedDRADrivers]

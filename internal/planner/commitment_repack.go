@@ -77,7 +77,8 @@ func (f *filler) repack(commitment int, budget float64, sets []*podSet) bool {
 func (f *filler) launchCovered(commitment int, budget float64, sets []*podSet) {
 	sub := subproblem{budget: &budgetLimit{dollars: budget, index: len(f.remaining)}}
 	for _, g := range f.covered[commitment] {
-		if slices.ContainsFunc(sets, func(set *podSet) bool { return set.left > 0 && slices.Contains(set.launchable, g.offeringGroup) }) {
+		wants := func(set *podSet) bool { return set.left > 0 && slices.Contains(set.launchable, g.offeringGroup) }
+		if !g.impaired && slices.ContainsFunc(sets, wants) {
 			sub.groups, sub.budget.candidates = append(sub.groups, g.offeringGroup), append(sub.budget.candidates, g.candidates)
 		}
 	}

@@ -167,7 +167,7 @@ func (c *consolidator) search(window []*bin, mayReceive func(*bin) bool) {
 
 // noteRefusal gives a policy's refusal of a move that saves as the reason for those of its nodes that save nothing alone.
 func (c *consolidator) noteRefusal(sim simulation) {
-	policies := []KeptCause{KeptSmallSaving, KeptSpotToSpotDisabled, KeptTooFewSpotTypes, KeptForMinValues, KeptForSpread}
+	policies := []KeptCause{KeptSmallSaving, KeptSpotToSpotDisabled, KeptTooFewSpotTypes, KeptForMinValues, KeptForSpread, KeptForImpairedZone}
 	refusal := sim.objection
 	if refusal == nil || !slices.Contains(policies, refusal.cause) {
 		return

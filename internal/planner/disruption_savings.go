@@ -48,7 +48,8 @@ func (dp *disruptionPlanner) judge(sim simulation) simulation {
 			return "what it saves under the commitments depends on another move, which goes first"
 		}}
 	default:
-		sim.objection = cmp.Or(dp.unbalanced(sim), dp.spotObjection(sim), dp.diversityObjection(sim), dp.minValuesObjection(sim))
+		sim.objection = cmp.Or(dp.zoneObjection(), dp.unbalanced(sim), dp.spotObjection(sim), dp.diversityObjection(sim),
+			dp.minValuesObjection(sim))
 	}
 	return sim
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/joiner-autoscaler/joiner/internal/planner/internal/dense"
 	"github.com/joiner-autoscaler/joiner/internal/planner/internal/lp"
 )
 
@@ -46,7 +47,7 @@ func (s *state) placement(ceiling float64) Placement {
 			slices.Equal(b.loads, bins[i-1].loads) && slices.Equal(b.charges, bins[i-1].charges) && pinned[b] == pinned[bins[i-1]] {
 			placement.Launches = append(placement.Launches, placement.Launches[i-1])
 		} else {
-			placement.Launches = append(placement.Launches, s.launch(b, sharers, markup, pinned[b]))
+			placement.Launches = append(placement.Launches, s.launch(b, s.needsOf(b), sharers, markup, pinned[b]))
 		}
 	}
 	return placement
@@ -54,7 +55,7 @@ func (s *state) placement(ceiling float64) Placement {
 
 // launch describes one instance. Its fallbacks may use an even share of what each of its limits
 // has left. The sharers are, by limit, how many launches draw on it.
-func (s *state) launch(b *bin, sharers []int64, markup float64, oneZone bool) Launch {
+func (s *state) launch(b *bin, needs []dense.Vector, sharers []int64, markup float64, oneZone bool) Launch {
 	first, g := b.candidate, b.candidate.group
 	accept := func(o *poolOffering) bool {
 		for i, charged := range o.instanceType.charges {
@@ -70,7 +71,7 @@ func (s *state) launch(b *bin, sharers []int64, markup float64, oneZone bool) La
 		return (math.IsInf(markup, 1) || price <= markup*first.Price) && keepsMinimum(first, o)
 	}
 	rules := fallbackRules{
-		first: first, needs: s.needsOf(b), length: maxLaunchTypes, oneZone: oneZone,
+		first: first, needs: needs, length: maxLaunchTypes, oneZone: oneZone,
 		accept: func(o *poolOffering) bool { return accept(o) && s.keepsDiversity(first, o) },
 	}
 	options := rules.build()
@@ -83,7 +84,7 @@ func (s *state) launch(b *bin, sharers []int64, markup float64, oneZone bool) La
 		changed := *b
 		changed.candidate = candidateFor(b, o)
 		changed.site = changed.candidate.group.site
-		return s.launch(&changed, sharers, markup*first.Price/max(o.Price, lp.Epsilon), oneZone)
+		return s.launch(&changed, needs, sharers, markup*first.Price/max(o.Price, lp.Epsilon), oneZone)
 	}
 	requirements, relaxed := options.requirements(g)
 

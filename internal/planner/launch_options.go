@@ -84,6 +84,9 @@ func interchangeable(home, peer *offeringGroup, loads []load) bool {
 	if home == peer {
 		return true
 	}
+	if peer.impaired && !home.impaired {
+		return false
+	}
 	// A node at home opens the same domain only if it is in the spread's scope too.
 	opensAnother := func(set *domainSet) bool {
 		return set.column.of[home.site] != set.column.of[peer.site] || !slices.Contains(home.excludedFrom, set)

@@ -92,6 +92,7 @@ func compile(snapshot *Snapshot) *model {
 			}
 			for _, p := range d.profiles[:len(d.profiles)-1] {
 				p.groups = withoutGroups(m.groupsFor(p, scratch), overpriced)
+				p.groups = withoutImpaired(p)
 				p.groups = groupsForPreference(p)
 				p.groups = builder.withoutOverpriced(p)
 			}
@@ -144,6 +145,7 @@ func (m *model) addSites() {
 
 func (m *model) labelUsage() *labelUsage {
 	u := newLabelUsage()
+	u.addImpairedZones(m.snapshot.ImpairedZones)
 	if m.spreadsByZone() {
 		u.addTopologyKey(corev1.LabelTopologyZone)
 	}

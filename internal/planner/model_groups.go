@@ -19,9 +19,11 @@ type offeringGroup struct {
 	custom map[string]string
 	bucket int
 	kind   typeKind
+	// impaired says that its offerings are in impaired zones.
+	impaired bool
 	// peers are the groups with the same pool and custom labels, by bucket.
 	peers []*offeringGroup
-	// tier orders groups by pool weight and then by capacity type: the lowest is preferred at any price.
+	// tier orders groups by pool weight and then by capacity type, with the impaired ones last: the lowest is preferred at any price.
 	tier int
 
 	// overhead is what the DaemonSets request, and the counts are the rules that they count toward.
@@ -59,6 +61,7 @@ func (m *model) addGroups(p *pool, u *labelUsage, uses []*labelUse, sites []site
 			maps.Copy(labels, custom)
 			peers[bucket] = &offeringGroup{
 				index: len(m.groups), site: len(sites), pool: p, custom: custom, bucket: bucket, kind: offerings[0].kind(), peers: peers,
+				impaired: slices.Contains(m.snapshot.ImpairedZones, offerings[0].Zone),
 			}
 			m.groups, p.groups = append(m.groups, peers[bucket]), append(p.groups, peers[bucket])
 			sites = append(sites, site{name: unnamed, labels: labels, taints: p.Taints})
@@ -81,7 +84,9 @@ func (m *model) rankGroups() {
 		}
 		return capacityRank(g.capacityType())
 	}
-	order := func(a, b *offeringGroup) int { return cmp.Or(b.pool.Weight-a.pool.Weight, rank(a)-rank(b)) }
+	order := func(a, b *offeringGroup) int {
+		return cmp.Or(impairedLast(a, b), b.pool.Weight-a.pool.Weight, rank(a)-rank(b))
+	}
 	sorted := slices.SortedFunc(slices.Values(m.groups), order)
 	for i, g := range sorted {
 		if i == 0 || order(sorted[i-1], g) != 0 {

@@ -53,8 +53,8 @@ func (q podPrice) farExceeds(other podPrice) bool {
 	return other.group.tier <= q.group.tier && q.price > max(overpricedFactor*usual, usual+overpricedMargin)
 }
 
-// overpricedDomains returns the domains where the sites have no instance for a pod, or only an overpriced one, the most expensive first.
-// It depends on neither the number of pods nor what is left of a limit, so that one plan after another agrees.
+// overpricedDomains returns the domains where the sites have no instance for a pod, or only an overpriced or impaired one,
+// the most expensive first. It depends on neither the number of pods nor what is left of a limit, so that one plan after another agrees.
 func (b *ruleBuilder) overpricedDomains(column *column, sites *siteset.Set, request dense.Vector) []int {
 	b.podPrices = slices.Grow(b.podPrices[:0], len(column.values))[:len(column.values)]
 	best := b.podPrices
@@ -62,7 +62,7 @@ func (b *ruleBuilder) overpricedDomains(column *column, sites *siteset.Set, requ
 		best[domain] = podPrice{price: math.Inf(1)}
 	}
 	for g := range b.groupsIn(sites) {
-		if domain := column.of[g.site]; domain != absent {
+		if domain := column.of[g.site]; domain != absent && !g.impaired {
 			if q := podPriceIn(g, request); q.beats(best[domain]) {
 				best[domain] = q
 			}
@@ -74,7 +74,7 @@ func (b *ruleBuilder) overpricedDomains(column *column, sites *siteset.Set, requ
 			continue
 		}
 		for g := range b.groupsIn(sites) {
-			if column.of[g.site] != absent && q.farExceeds(podPriceIn(g, request)) {
+			if column.of[g.site] != absent && !g.impaired && q.farExceeds(podPriceIn(g, request)) {
 				overpriced = append(overpriced, domain)
 				break
 			}

@@ -24,7 +24,7 @@ func TestOneModelServesSeveralStates(t *testing.T) {
 }
 
 func TestEveryCauseHasAText(t *testing.T) {
-	for cause := KeptNotEmpty; cause <= KeptForMinValues; cause++ {
+	for cause := KeptNotEmpty; cause <= KeptForImpairedZone; cause++ {
 		if cause.String() == "" {
 			t.Errorf("kept cause %d has no text", cause)
 		}

@@ -153,6 +153,7 @@ const (
 	KeptTooFewSpotTypes
 	KeptForMinValues
 	KeptForSpread
+	KeptForImpairedZone
 )
 
 // String returns the cause as a sentence about the node. A Kept's Reason may be more exact.
@@ -171,5 +172,6 @@ func (c KeptCause) String() string {
 		KeptTooFewSpotTypes:    "replacing spot with spot needs more cheaper instance types",
 		KeptForMinValues:       "too few cheaper instance types are left to meet minValues",
 		KeptForSpread:          "its pods would put too many replicas of a workload on one node or in one zone",
+		KeptForImpairedZone:    "its pods would need a new node in an impaired zone",
 	}[c]
 }

@@ -62,7 +62,8 @@ func (s *state) paidSizes(first *candidate) (sizes []*candidate) {
 // by smaller spot would keep that part of a limit from the pods that need it.
 func (s *state) mayEnlarge(c *candidate) bool {
 	keepsLimit := c.CapacityType == spot && !s.snapshot.SpotToSpot && len(c.charges) > 0
-	return c.group.isOrdinary() && !c.instanceType.Accelerated && c.Reservation == "" && len(c.group.pool.minValues) == 0 && !keepsLimit
+	return c.group.isOrdinary() && !c.group.impaired && !c.instanceType.Accelerated && c.Reservation == "" &&
+		len(c.group.pool.minValues) == 0 && !keepsLimit
 }
 
 // expected returns how many more of a load's pods to keep room for: as many again, if their rules let them share the node.

@@ -21,6 +21,8 @@ type Snapshot struct {
 	Daemons []int
 	// Commitments are owed whether they are used or not, and apply in this order.
 	Commitments []billing.Commitment
+	// ImpairedZones get a launch only where no other zone will do, and none for a consolidation.
+	ImpairedZones []string
 
 	// RelaxMinValues lowers a pool's minValues to what is possible, instead of passing over the pool.
 	RelaxMinValues bool

@@ -56,6 +56,7 @@ func Build(objects *Objects, options Options) *Snapshot {
 	b.out.RelaxMinValues, b.out.SpotToSpot = options.RelaxMinValues, options.Gates.SpotToSpot
 	b.readReport()
 	b.gatherPools()
+	b.gatherZones()
 	b.gatherNodes()
 	b.gatherCommitments()
 	b.gatherTeams()
@@ -92,6 +93,15 @@ func Build(objects *Objects, options Options) *Snapshot {
 	b.keepCatalogs()
 	slices.Sort(b.out.Warnings)
 	return b.out
+}
+
+func (b *builder) gatherZones() {
+	impaired := b.report.ShiftedZones
+	for i := range b.pools {
+		impaired = impaired.With(b.pools[i].offerings.ImpairedZones)
+	}
+	b.out.Impaired = impaired.With(kube.UnreachableZones(b.Nodes))
+	b.out.ImpairedZones = b.out.Impaired.Names()
 }
 
 func (b *builder) warn(format string, args ...any) {

@@ -172,7 +172,7 @@ func (b *builder) describeNodes() {
 			Taints:       n.lastingTaints(),
 			Leaving:      n.leaving,
 			Closed:       n.leaving || n.Withdrawn || n.isLost() || n.isCanary() && !n.initialized || readiness.BreaksPods(n.Claim),
-			NoMoveTarget: !n.initialized,
+			NoMoveTarget: !n.initialized || slices.Contains(b.out.ImpairedZones, n.labels[corev1.LabelTopologyZone]),
 		}
 		if n.pool != none {
 			node.Pool = b.pools[n.pool].Name

@@ -21,6 +21,7 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/commitment"
 	"github.com/joiner-autoscaler/joiner/internal/disruption"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/payback"
+	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/nodepool/overlay"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 )
@@ -83,6 +84,8 @@ type PoolOfferings struct {
 	ClassFingerprint string
 	// Problem, if set, is why the pool cannot launch now.
 	Problem string
+	// ImpairedZones hold for every pool. Build adds those whose nodes have stopped answering.
+	ImpairedZones kube.ImpairedZones
 }
 
 // Options say how to read the objects. The zero value has the default policies.
@@ -161,6 +164,8 @@ type Snapshot struct {
 	Requests []Request
 	// CommitmentStates are those of all the Commitments, by name. Commitments has the ones that are owed now.
 	CommitmentStates []commitment.State
+	// Impaired has the causes of the ImpairedZones.
+	Impaired kube.ImpairedZones
 	// Measured is for the Options of the next Build.
 	Measured *Measurements
 	// Warnings name the objects that were ignored because of a fault, and the fault.

@@ -10,10 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
+	"github.com/joiner-autoscaler/joiner/internal/kube"
 )
 
 const (
-	// StatusHeartbeat is how often a leader rewrites a ControllerStatus that has a problem or a shortage.
+	// StatusHeartbeat is how often a leader rewrites a ControllerStatus that has a problem, a shortage or a shifted zone.
 	StatusHeartbeat = time.Minute
 	// staleAfter leaves room for a change of leader, and for clocks that differ.
 	staleAfter = 5 * StatusHeartbeat
@@ -25,7 +26,9 @@ type Report struct {
 	Pools map[string]joinerv1.PoolState
 	// Nodes are by NodeClaim name.
 	Nodes map[string]joinerv1.Backoff
-	// Stale names the ControllerStatuses whose problems and shortages were left out, because no leader has confirmed them lately.
+	// ShiftedZones are those that the cloud is moving traffic away from.
+	ShiftedZones kube.ImpairedZones
+	// Stale names the ControllerStatuses whose problems, shortages and zones were left out, because no leader has confirmed them lately.
 	Stale []string
 }
 
@@ -45,11 +48,17 @@ func Reported(objects *Objects, now time.Time) Report {
 	slices.SortStableFunc(statuses, func(a, b *joinerv1.ControllerStatus) int { return a.Status.UpdatedAt.Compare(b.Status.UpdatedAt.Time) })
 	report := Report{Pools: map[string]joinerv1.PoolState{}, Nodes: map[string]joinerv1.Backoff{}}
 	for _, status := range statuses {
+		isStale := now.Sub(status.Status.UpdatedAt.Time) > staleAfter
+		if !isStale {
+			report.ShiftedZones = report.ShiftedZones.With(status.Status.ShiftedZones)
+		} else if len(status.Status.ShiftedZones) > 0 {
+			report.Stale = append(report.Stale, status.Name)
+		}
 		for _, state := range status.Status.Pools {
 			if pool := pools[state.Name]; pool == nil || !IsVersionOf(state.Version, pool) {
 				continue
 			}
-			if now.Sub(status.Status.UpdatedAt.Time) > staleAfter && (state.Problem != "" || len(state.Shortages) > 0) {
+			if isStale && (state.Problem != "" || len(state.Shortages) > 0) {
 				state.Problem, state.Shortages, report.Stale = "", nil, append(report.Stale, status.Name)
 			}
 			report.Pools[state.Name] = state

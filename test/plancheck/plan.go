@@ -25,6 +25,8 @@ type Problem struct {
 	Options snapshot.Options
 	// IgnoreRisk asks for a plan that neither spreads replicas nor diversifies spot.
 	IgnoreRisk bool
+	// ImpairedZone, if set, is shifted away.
+	ImpairedZone string
 }
 
 // Plan is a planner.Plan that names objects instead of the snapshot's indexes.
@@ -67,8 +69,12 @@ type Move struct {
 func Solve(problem *Problem) (*Plan, error) {
 	options := problem.Options
 	options.Offerings = map[string]snapshot.PoolOfferings{}
+	offered := snapshot.PoolOfferings{Types: problem.Types}
+	if problem.ImpairedZone != "" {
+		offered.ImpairedZones = map[string]string{problem.ImpairedZone: "zonal shift"}
+	}
 	for _, pool := range problem.NodePools {
-		options.Offerings[pool.Name] = snapshot.PoolOfferings{Types: problem.Types}
+		options.Offerings[pool.Name] = offered
 	}
 	input := snapshot.Build(&problem.Objects, options)
 	input.IgnoreRisk = problem.IgnoreRisk

@@ -23,7 +23,7 @@ type ControllerStatus struct {
 type ControllerState struct {
 	// Leader is the process that wrote it.
 	Leader Leader `json:"leader,omitempty"`
-	// UpdatedAt is when it was written. A leader writes it once a minute if it holds no Lease, or has a problem or shortage to report.
+	// UpdatedAt is when it was written. A leader writes it once a minute if it holds no Lease, or has a problem, shortage or zone to report.
 	UpdatedAt metav1.Time `json:"updatedAt,omitempty"`
 	// StalledLoops lists the loops that have stopped making decisions.
 	// +listType=atomic
@@ -31,6 +31,8 @@ type ControllerState struct {
 	// Pools lists the NodePools and TeamPools that have a problem, a backoff or a shortage.
 	// +listType=atomic
 	Pools []PoolState `json:"pools,omitempty"`
+	// ShiftedZones says, by zone, why the cloud is moving traffic away from it.
+	ShiftedZones map[string]string `json:"shiftedZones,omitempty"`
 	// Nodes lists the first 500 NodeClaims that are kept out of moves for a while.
 	// +listType=atomic
 	Nodes []NodeBackoff `json:"nodes,omitempty"`

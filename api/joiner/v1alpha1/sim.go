@@ -92,6 +92,9 @@ type SimNodeClassSpec struct {
 	// Shortages are offerings that are out of capacity. Only a launch finds that out.
 	// +listType=atomic
 	Shortages []SimShortage `json:"shortages,omitempty"`
+	// ShiftedZones are zones that the cloud reports as shifted away. Launches there still work.
+	// +listType=set
+	ShiftedZones []string `json:"shiftedZones,omitempty"`
 	// SpotSeed, unless zero, makes a spot launch get one of its second to fifth cheapest types, as EC2 often does. The seed decides which.
 	SpotSeed int64 `json:"spotSeed,omitempty"`
 	// Throttled makes the cloud refuse to launch, list or terminate instances, as if it were rate limiting.

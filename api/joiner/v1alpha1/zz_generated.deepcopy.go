@@ -321,6 +321,13 @@ func (in *ControllerState) DeepCopyInto(out *ControllerState) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
+	if in.ShiftedZones != nil {
+		in, out := &in.ShiftedZones, &out.ShiftedZones
+		*out = make(map[string]string, len(*in))
+		for key, val := range *in {
+			(*out)[key] = val
+		}
+	}
 	if in.Nodes != nil {
 		in, out := &in.Nodes, &out.Nodes
 		*out = make([]NodeBackoff, len(*in))
@@ -1826,6 +1833,11 @@ func (in *SimNodeClassSpec) DeepCopyInto(out *SimNodeClassSpec) {
 	if in.Shortages != nil {
 		in, out := &in.Shortages, &out.Shortages
 		*out = make([]SimShortage, len(*in))
+		copy(*out, *in)
+	}
+	if in.ShiftedZones != nil {
+		in, out := &in.ShiftedZones, &out.ShiftedZones
+		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
 }

@@ -198,6 +198,12 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              shiftedZones:
+                additionalProperties:
+                  type: string
+                description: ShiftedZones says, by zone, why the cloud is moving traffic
+                  away from it.
+                type: object
               stalledLoops:
                 description: StalledLoops lists the loops that have stopped making
                   decisions.
@@ -222,8 +228,8 @@ spec:
                 x-kubernetes-list-type: atomic
               updatedAt:
                 description: UpdatedAt is when it was written. A leader writes it
-                  once a minute if it holds no Lease, or has a problem or shortage
-                  to report.
+                  once a minute if it holds no Lease, or has a problem, shortage or
+                  zone to report.
                 format: date-time
                 type: string
               workloads:

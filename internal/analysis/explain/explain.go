@@ -151,6 +151,9 @@ func Explain(in Input, target Target) (*Explanation, error) {
 		q.answerForPods(e, q.pendingPods(e.Pods))
 		in.Records.addEvictionCount(e, now)
 	}
+	for _, zone := range q.ImpairedZones {
+		e.note("For now, ", q.Impaired.Describe(zone))
+	}
 	return e, nil
 }
 

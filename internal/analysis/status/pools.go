@@ -16,6 +16,7 @@ import (
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/analysis/display"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/pause"
+	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
 )
 
@@ -64,6 +65,16 @@ func (in Input) pools() []Item {
 			}
 		}
 		add(name, describeShortages(state.Shortages), time.Time{}, false)
+	}
+	return items
+}
+
+// zones lists the impaired zones. Someone has chosen a shift, or knows of it, so only nodes that do not answer need attention.
+func (in Input) zones() []Item {
+	var items []Item
+	impaired, unreachable := in.Snapshot.Impaired, kube.UnreachableZones(in.Objects.Nodes)
+	for _, zone := range impaired.Names() {
+		items = append(items, Item{Section: Pools, Object: "Zone " + zone, Message: impaired.Describe(zone), NeedsAttention: unreachable[zone] != ""})
 	}
 	return items
 }

@@ -72,7 +72,8 @@ type Item struct {
 func Of(in Input) *Status {
 	cost, commitments := in.cost()
 	s := &Status{now: in.Now, Cost: cost, Items: slices.Concat(
-		in.controllers(), in.pauses(), in.waitingPods(), in.pools(), in.nodes(), in.blockedDrift(), in.moves(), in.rollouts(), commitments,
+		in.controllers(), in.pauses(), in.waitingPods(), in.pools(), in.zones(), in.nodes(), in.blockedDrift(), in.moves(), in.rollouts(),
+		commitments,
 	)}
 	rank := func(item Item) int {
 		if item.NeedsAttention {

@@ -153,6 +153,9 @@ func New(from *snapshot.Snapshot, plan *planner.Plan, solveTime time.Duration, p
 	b.addUnplaced(plan.Unschedulable)
 	b.noteUncounted()
 	b.noteGrowth()
+	for _, zone := range from.ImpairedZones {
+		b.Notes = append(b.Notes, from.Impaired.Describe(zone))
+	}
 	b.addBill(plan)
 	b.addTotals(plan)
 	return &b.Report

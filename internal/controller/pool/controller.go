@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
@@ -20,6 +21,7 @@ import (
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/drift"
 	"github.com/joiner-autoscaler/joiner/internal/events"
+	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/nodeclaim"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 	"github.com/joiner-autoscaler/joiner/internal/provider"
@@ -69,6 +71,7 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	capacities := capacityByPool(usage)
 	var failures []error
 	for i, cached := range usage.NodePools {
+		c.reportZones(cached, &usage.Pools[i], usage.Impaired)
 		if err := client.IgnoreNotFound(c.update(ctx, cached.DeepCopy(), &usage.Pools[i], capacities[cached.Name])); err != nil {
 			failures = append(failures, fmt.Errorf("pool %s: %w", cached.Name, err))
 		}
@@ -117,6 +120,18 @@ func (c *Controller) update(ctx context.Context, pool *karpv1.NodePool, planned 
 			planned.Requirements.String())
 	}
 	return nil
+}
+
+// reportZones tells a NodePool of the impaired zones that it could launch in.
+func (c *Controller) reportZones(pool *karpv1.NodePool, planned *planner.Pool, impaired kube.ImpairedZones) {
+	for _, zone := range impaired.Names() {
+		there := *planned
+		there.Requirements = append(slices.Clip(there.Requirements),
+			planner.Requirement{Key: corev1.LabelTopologyZone, Operator: planner.In, Values: []string{zone}})
+		if there.HasOffering() {
+			c.Events.Warning(pool, "ZoneImpaired", impaired.Describe(zone))
+		}
+	}
 }
 
 // stampHash keeps the NodePool's hash current. NodeClaims of another hash version are brought over

@@ -18,6 +18,7 @@ const (
 
 // keepOnlyBackoffs drops what holds only for as long as someone confirms it.
 func keepOnlyBackoffs(s *joinerv1.ControllerState) {
+	s.ShiftedZones = nil
 	for i := range s.Pools {
 		s.Pools[i].Problem, s.Pools[i].Shortages = "", nil
 	}
@@ -29,6 +30,9 @@ func bound(s *joinerv1.ControllerState) {
 	for i := range s.StalledLoops {
 		loop := &s.StalledLoops[i]
 		loop.Since, loop.Message = loop.Since.Rfc3339Copy(), clip(loop.Message)
+	}
+	for zone, cause := range s.ShiftedZones {
+		s.ShiftedZones[zone] = clip(cause)
 	}
 	s.Nodes = s.Nodes[:min(len(s.Nodes), maxNodes)]
 	for i := range s.Nodes {

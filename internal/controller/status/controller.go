@@ -170,5 +170,5 @@ func needsHeartbeat(s *joinerv1.ControllerState) bool {
 			return true
 		}
 	}
-	return s.Leader.LeaseNamespace == ""
+	return len(s.ShiftedZones) > 0 || s.Leader.LeaseNamespace == ""
 }

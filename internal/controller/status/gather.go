@@ -14,6 +14,7 @@ import (
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/nodepool/team"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
 	"github.com/joiner-autoscaler/joiner/internal/state"
@@ -47,9 +48,10 @@ func (g *gatherer) pass(ctx context.Context) error {
 		g.isRestored = true
 		close(g.Restored)
 	}
-	states := g.observePools(ctx, pools, versions)
+	states, shifted := g.observePools(ctx, pools, versions)
 	poolBackoffs, nodeBackoffs := g.MoveBackoffs.Get()
 	gathered := &joinerv1.ControllerState{UpdatedAt: metav1.NewTime(g.Clock.Now()), Workloads: g.Workloads.WorkloadBackoffs()}
+	gathered.ShiftedZones = shifted
 	for _, name := range slices.Sorted(maps.Keys(versions)) {
 		pool := states[name]
 		pool.Name, pool.Version, pool.Backoffs = name, versions[name], g.Backoff.Of(name)
@@ -122,14 +124,18 @@ func (g *gatherer) restore(stored *joinerv1.ControllerState, versions map[string
 	g.Workloads.RestoreWorkloadBackoffs(stored.Workloads)
 }
 
-// observePools returns each NodePool's problem and shortages, and sets the metric.
-func (g *gatherer) observePools(ctx context.Context, pools []*karpv1.NodePool, versions map[string]string) map[string]joinerv1.PoolState {
+// observePools returns each NodePool's problem and shortages, and the zones that are shifted away. It sets the metric.
+func (g *gatherer) observePools(
+	ctx context.Context, pools []*karpv1.NodePool, versions map[string]string,
+) (map[string]joinerv1.PoolState, kube.ImpairedZones) {
+	var shifted kube.ImpairedZones
 	states, shortages := make(map[string]joinerv1.PoolState, len(pools)), make(map[string]*recentShortages, len(pools))
 	for _, pool := range pools {
 		supply, recent := g.Observer.Supply(ctx, pool), g.shortages[pool.Name]
 		if recent == nil || recent.version != versions[pool.Name] {
 			recent = newRecentShortages(versions[pool.Name])
 		}
+		shifted = shifted.With(supply.ImpairedZones)
 		recent.update(pool, supply.Types, g.Clock.Now())
 		states[pool.Name], shortages[pool.Name] = joinerv1.PoolState{Problem: supply.Problem, Shortages: recent.list()}, recent
 		g.Metrics.UnavailableOfferings.WithLabelValues(pool.Name).Set(float64(len(recent.offerings)))
@@ -140,5 +146,5 @@ func (g *gatherer) observePools(ctx context.Context, pools []*karpv1.NodePool, v
 		}
 	}
 	g.shortages = shortages
-	return states
+	return states, shifted
 }

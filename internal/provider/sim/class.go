@@ -104,7 +104,10 @@ func (c *Cloud) NodeClass(ctx context.Context, ref karpv1.NodeClassReference) (p
 	if err != nil {
 		return provider.NodeClass{}, err
 	}
-	resolved.state.Fingerprint = resolved.digest(version)
+	resolved.state.Fingerprint, resolved.state.ShiftedZones = resolved.digest(version), map[string]string{}
+	for _, zone := range resolved.ShiftedZones {
+		resolved.state.ShiftedZones[zone] = "simulated zonal shift"
+	}
 	return resolved.state, nil
 }
 

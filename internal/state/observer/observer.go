@@ -8,9 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/nodeclaim"
 	"github.com/joiner-autoscaler/joiner/internal/nodepool/team"
 	"github.com/joiner-autoscaler/joiner/internal/rollout/revisionclient"
@@ -88,8 +90,9 @@ func (o *Observer) Options(ctx context.Context, objects *snapshot.Objects) snaps
 
 func (o *Observer) options(ctx context.Context, objects *snapshot.Objects) snapshot.Options {
 	byPool := make(map[string]snapshot.PoolOfferings, len(objects.NodePools))
+	unreachable := kube.UnreachableZones(objects.Nodes)
 	for _, pool := range objects.NodePools {
-		byPool[pool.Name] = o.PoolOfferings(ctx, pool)
+		byPool[pool.Name] = o.poolOfferings(ctx, pool, unreachable)
 	}
 	teamProblems := make(map[string]string, len(objects.TeamPools))
 	for _, pool := range objects.TeamPools {
@@ -119,11 +122,17 @@ func (o *Observer) AwaitBackoffs(ctx context.Context) {
 	}
 }
 
-// PoolOfferings is the pool's Supply, with its backoff as a problem too.
+// PoolOfferings is the pool's Supply, with its backoff as a problem too, and with the zones whose nodes have stopped answering.
 func (o *Observer) PoolOfferings(ctx context.Context, pool *karpv1.NodePool) snapshot.PoolOfferings {
+	nodes, _ := state.All[corev1.Node](ctx, o.Client) // Nodes that cannot be listed are no evidence.
+	return o.poolOfferings(ctx, pool, kube.UnreachableZones(nodes))
+}
+
+func (o *Observer) poolOfferings(ctx context.Context, pool *karpv1.NodePool, unreachable kube.ImpairedZones) snapshot.PoolOfferings {
 	o.AwaitBackoffs(ctx)
 	offered := o.Supply(ctx, pool)
 	offered.Problem = cmp.Or(offered.Problem, o.Backoff.Problem(pool.Name))
+	offered.ImpairedZones = offered.ImpairedZones.With(unreachable)
 	return offered
 }
 
@@ -135,7 +144,7 @@ func (o *Observer) Supply(ctx context.Context, pool *karpv1.NodePool) snapshot.P
 	class, classErr := cloud.NodeClass(ctx, ref)
 	types, typesErr := cloud.InstanceTypes(ctx, pool)
 	offers := o.Extensions.Offers(ctx, pool, types)
-	offered := snapshot.PoolOfferings{Types: offers.Types, ClassFingerprint: class.Fingerprint}
+	offered := snapshot.PoolOfferings{Types: offers.Types, ClassFingerprint: class.Fingerprint, ImpairedZones: class.ShiftedZones}
 	switch {
 	case revisionErr != nil:
 		offered.Problem = fmt.Sprintf("its revision cannot be read: %v", revisionErr)

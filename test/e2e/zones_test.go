@@ -1,0 +1,52 @@
+package e2e
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
+	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+)
+
+func TestAShiftedZoneGetsOnlyTheNodesThatNeedIt(t *testing.T) {
+	w := newWorld(t)
+	// Every price is the same, so the first zone would get every node.
+	w.editCloud(func(spec *joinerv1.SimNodeClassSpec) { spec.ShiftedZones = []string{"zone-a"} })
+	static, pinned := unconsolidatedPool("static", ofType("small")), barePod("pinned", "1500m", "256Mi")
+	static.Spec.Replicas = new(int64(1))
+	static.Spec.Template.Spec.Taints = []corev1.Taint{{Key: "static", Effect: corev1.TaintEffectNoSchedule}}
+	pinned.Spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: "zone-a"}
+	w.create(unconsolidatedPool("general", ofType("small")), static, barePod("free", "1500m", "256Mi"))
+	expectInZone := func(pods, claims, want int) {
+		t.Helper()
+		w.awaitPods(pods)
+		got := 0
+		for _, claim := range w.awaitClaims(claims) {
+			if claim.Labels[corev1.LabelTopologyZone] == "zone-a" {
+				got++
+			}
+			if claim.Status.Conditions.IsTrue(karpv1.ConditionDrifted) {
+				t.Errorf("NodeClaim %s has drifted", claim.Name)
+			}
+		}
+		if got != want {
+			t.Fatalf("zone-a has %d of %d nodes, want %d", got, claims, want)
+		}
+	}
+	w.start()
+	expectInZone(1, 2, 0)
+	w.create(pinned)
+	expectInZone(2, 3, 1)
+	w.awaitEvent("ZoneImpaired", "zone zone-a gets new nodes only where no other zone will do: simulated zonal shift")
+	w.awaitStatus(0, "Zone zone-a", "simulated zonal shift")
+
+	w.editCloud(func(spec *joinerv1.SimNodeClassSpec) { spec.ShiftedZones = nil })
+	w.until("the shift has ended", func() bool {
+		var statuses joinerv1.ControllerStatusList
+		w.must(w.Client.List(w.ctx, &statuses))
+		return len(statuses.Items[0].Status.ShiftedZones) == 0
+	})
+	w.create(barePod("later", "1500m", "256Mi"))
+	expectInZone(3, 4, 2)
+}
