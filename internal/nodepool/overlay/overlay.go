@@ -12,7 +12,6 @@ import (
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1alpha1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1alpha1"
-	"github.com/joiner-autoscaler/joiner/internal/planner"
 )
 
 // Target is a NodePool as overlays see it.
@@ -53,34 +52,28 @@ func Resolve(overlays []*karpv1alpha1.NodeOverlay, targets []Target) *Set {
 	}
 	slices.SortFunc(rules, func(a, b *rule) int { return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(b.name, a.name)) })
 
-	firstEquivalent := make([]int, len(targets))
-	for i, target := range targets {
-		set.applied[i].Types = target.Types
-		firstEquivalent[i] = slices.IndexFunc(targets, func(other Target) bool { return equivalent(target, other, rules) })
-	}
-	// Only the rule with the highest weight sets a slot. Two rules of equal weight conflict even if a third overrides both.
-	latest := map[slot]*rule{}
+	distinct, groupOf := groupTargets(targets, rules)
+	var slots []slot
 	for _, r := range rules {
-		var slots []slot
-		for i, target := range targets {
-			if firstEquivalent[i] == i {
-				slots = append(slots, r.slots(i, target)...)
-			}
+		slots = slots[:0]
+		for _, g := range distinct {
+			slots = r.appendSlots(slots, g)
 		}
-		if other := firstConflict(r, slots, latest); other != nil {
+		if other := firstConflict(r, slots); other != nil {
 			set.rejected[r.name] = rejection{karpv1alpha1.ReasonConflict, fmt.Sprintf(
 				"overlay %s has the same weight and sets the same price or resource; change a weight or the requirements", other.name)}
 			continue
 		}
+		// Only the rule with the highest weight sets a slot. Two rules of equal weight conflict even if a third overrides both.
 		for _, s := range slots {
-			if latest[s] == nil {
-				set.applied[s.target].set(s, r)
+			if *s.latest == nil {
+				s.applied.set(s, r)
 			}
-			latest[s] = r
+			*s.latest = r
 		}
 	}
-	for i, first := range firstEquivalent {
-		set.applied[i] = set.applied[first]
+	for i, g := range groupOf {
+		set.applied[i] = g.applied
 	}
 	return set
 }
@@ -95,25 +88,11 @@ func (s *Set) Applied(target int) Applied {
 	return s.applied[target]
 }
 
-// equivalent reports whether the rules must give two targets the same outcome.
-func equivalent(a, b Target, rules []*rule) bool {
-	if len(a.Types) != len(b.Types) || len(a.Types) > 0 && &a.Types[0] != &b.Types[0] {
-		return false
-	}
-	return !slices.ContainsFunc(rules, func(r *rule) bool {
-		return slices.ContainsFunc(r.requirements, func(requirement planner.Requirement) bool {
-			valueA, inA := a.Labels[requirement.Key]
-			valueB, inB := b.Labels[requirement.Key]
-			return valueA != valueB || inA != inB
-		})
-	})
-}
-
 // firstConflict returns the overlay, first by name, that has r's weight and one of its slots.
-func firstConflict(r *rule, slots []slot, latest map[slot]*rule) *rule {
+func firstConflict(r *rule, slots []slot) *rule {
 	var first *rule
 	for _, s := range slots {
-		if other := latest[s]; other != nil && other.weight == r.weight && (first == nil || other.name < first.name) {
+		if other := *s.latest; other != nil && other.weight == r.weight && (first == nil || other.name < first.name) {
 			first = other
 		}
 	}

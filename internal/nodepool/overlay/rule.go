@@ -15,7 +15,6 @@ import (
 	karpv1alpha1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1alpha1"
 	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/nodepool"
-	"github.com/joiner-autoscaler/joiner/internal/offerings"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 )
 
@@ -85,38 +84,4 @@ func parsePrice(price, adjustment string) (func(float64) float64, error) {
 	default:
 		return func(old float64) float64 { return max(old+amount, 0) }, nil
 	}
-}
-
-// slot is one thing that an overlay can set: an offering's price, or a resource of a type.
-type slot struct {
-	target, instanceType, offering int
-	// resource is empty for a price.
-	resource corev1.ResourceName
-}
-
-// slots returns what the rule sets in a target.
-func (r *rule) slots(at int, target Target) []slot {
-	var slots []slot
-	resources := slices.Sorted(maps.Keys(r.capacity))
-	for t := range target.Types {
-		instanceType, matched := &target.Types[t], false
-		if !offerings.TypeMayMatch(instanceType.Name, instanceType.Labels, r.requirements) {
-			continue
-		}
-		for o := range instanceType.Offerings {
-			if !offerings.Matches(instanceType, &instanceType.Offerings[o], r.requirements, target.Labels) {
-				continue
-			}
-			matched = true
-			if r.reprice != nil {
-				slots = append(slots, slot{target: at, instanceType: t, offering: o})
-			}
-		}
-		if matched {
-			for _, name := range resources {
-				slots = append(slots, slot{target: at, instanceType: t, resource: name})
-			}
-		}
-	}
-	return slots
 }
