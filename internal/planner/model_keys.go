@@ -39,6 +39,32 @@ func (s Selector) appendKey(key []byte) []byte {
 	return key
 }
 
-func (s PodSelector) appendKey(key []byte) []byte {
-	return s.Labels.appendKey(appendTexts(dense.AppendBool(key, s.AllNamespaces), s.Namespaces))
+// listIDs numbers lists of texts, so that equal lists get one number. It reads a slice only the first time that it sees it.
+type listIDs struct {
+	bySlice map[sliceID]int
+	byText  map[string]int
+}
+
+type sliceID struct {
+	first  *string
+	length int
+}
+
+// appendKey spells a short list, and gives the number of a long one as a negative length.
+func (ids *listIDs) appendKey(key []byte, texts []string) []byte {
+	if len(texts) <= 1 {
+		return appendTexts(key, texts)
+	}
+	if ids.bySlice == nil {
+		ids.bySlice, ids.byText = map[sliceID]int{}, map[string]int{}
+	}
+	slice := sliceID{&texts[0], len(texts)}
+	if ids.bySlice[slice] == 0 {
+		spelled := string(appendTexts(nil, texts))
+		if ids.byText[spelled] == 0 {
+			ids.byText[spelled] = len(ids.bySlice) + 1
+		}
+		ids.bySlice[slice] = ids.byText[spelled]
+	}
+	return dense.AppendInt(key, -ids.bySlice[slice])
 }

@@ -14,6 +14,8 @@ type ruleBuilder struct {
 	*model
 	byKey map[string]*topologyRule
 	key   []byte
+	// namespaceLists shortens the keys, as many selectors may share a list of thousands.
+	namespaceLists listIDs
 	// memberOf lists, for each class, the rules that select it.
 	memberOf    [][]*topologyRule
 	byLabel     map[[2]string][]int
@@ -60,7 +62,9 @@ func (b *ruleBuilder) intern(draft topologyRule, members func() []int) *topology
 
 func (b *ruleBuilder) termRule(draft topologyRule) *topologyRule {
 	b.key = dense.AppendBool(append(b.key[:0], byte(draft.kind)), draft.soft)
-	b.key = draft.term.Pods.appendKey(appendText(b.key, draft.term.Key))
+	pods := draft.term.Pods
+	b.key = dense.AppendBool(appendText(b.key, draft.term.Key), pods.AllNamespaces)
+	b.key = pods.Labels.appendKey(b.namespaceLists.appendKey(b.key, pods.Namespaces))
 	b.key = dense.AppendInt(dense.AppendInt(b.key, draft.scope.ID), draft.maxSkew)
 	if draft.domains != nil {
 		b.key = dense.AppendInt(dense.AppendInt(b.key, draft.domains.id), draft.minDomains)
@@ -68,7 +72,7 @@ func (b *ruleBuilder) termRule(draft topologyRule) *topologyRule {
 	if draft.term.Key != corev1.LabelHostname {
 		draft.column = b.table.column(draft.term.Key)
 	}
-	return b.intern(draft, func() []int { return b.selected(draft.term.Pods) })
+	return b.intern(draft, func() []int { return b.selected(pods) })
 }
 
 func (b *ruleBuilder) portRule(port HostPort) *topologyRule {
@@ -174,13 +178,13 @@ func (b *ruleBuilder) shortlist(selector PodSelector) []int {
 			shortest, fewest = lists, total
 		}
 	}
-	if !selector.AllNamespaces {
-		consider(selector.Namespaces, func(namespace string) []int { return b.byNamespace[namespace] })
-	}
 	for _, r := range selector.Labels {
 		if r.Operator == In {
 			consider(r.Values, func(value string) []int { return b.byLabel[[2]string{r.Key, value}] })
 		}
+	}
+	if !selector.AllNamespaces && len(selector.Namespaces) < fewest {
+		consider(selector.Namespaces, func(namespace string) []int { return b.byNamespace[namespace] })
 	}
 	if fewest <= len(b.classes) {
 		return slices.Concat(shortest...)

@@ -28,7 +28,7 @@ type podReader struct {
 	selectedKeys map[string]bool
 	softTaints   []corev1.Taint
 	// namespaces are known only once all pods are grouped.
-	namespaces namespaces
+	namespaces *namespaces
 }
 
 func (b *builder) newPodReader() *podReader {

@@ -59,7 +59,7 @@ func (b *builder) classify() []podEntry {
 		}
 	}
 	slices.SortFunc(groups, func(x, y *group) int { return strings.Compare(x.fingerprint, y.fingerprint) })
-	reader.namespaces = namespaceLabels(b.Namespaces, groups)
+	reader.namespaces = newNamespaces(b.Namespaces, groups)
 
 	b.out.Classes, b.out.PendingPods = make([]planner.Class, len(groups)), make([][]*corev1.Pod, len(groups))
 	inParallel(len(groups), 64, func(from, to int) {

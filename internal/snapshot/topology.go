@@ -15,29 +15,6 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 )
 
-// namespaces returns the labels of each namespace, by name.
-type namespaces func() map[string]map[string]string
-
-// namespaceLabels knows the given namespaces, and those that only the pods show to exist.
-func namespaceLabels(objects []*corev1.Namespace, groups []*group) namespaces {
-	return sync.OnceValue(func() map[string]map[string]string {
-		all := map[string]map[string]string{}
-		add := func(name string, labels map[string]string) {
-			if all[name] == nil {
-				all[name] = map[string]string{corev1.LabelMetadataName: name}
-				maps.Copy(all[name], labels)
-			}
-		}
-		for _, namespace := range objects {
-			add(namespace.Name, namespace.Labels)
-		}
-		for _, g := range groups {
-			add(g.workload.Namespace, nil)
-		}
-		return all
-	})
-}
-
 func requiredAffinity(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
 	if spec.Affinity == nil || spec.Affinity.PodAffinity == nil {
 		return nil
@@ -84,10 +61,14 @@ func intersection(a, b planner.PodSelector) planner.PodSelector {
 	if a.AllNamespaces {
 		a, b = b, a
 	}
-	for _, namespace := range a.Namespaces {
-		if b.AllNamespaces || slices.Contains(b.Namespaces, namespace) {
-			both.Namespaces = append(both.Namespaces, namespace)
-		}
+	both.Namespaces = a.Namespaces
+	// Terms with the same namespaceSelector share their list.
+	shared := len(a.Namespaces) > 0 && len(a.Namespaces) == len(b.Namespaces) && &a.Namespaces[0] == &b.Namespaces[0]
+	if !b.AllNamespaces && !shared {
+		both.Namespaces = slices.DeleteFunc(slices.Clone(a.Namespaces), func(namespace string) bool {
+			_, found := slices.BinarySearch(b.Namespaces, namespace)
+			return !found
+		})
 	}
 	return both
 }
@@ -113,23 +94,17 @@ func (r *podReader) podTerm(pod *corev1.Pod, source corev1.PodAffinityTerm) plan
 		return term
 	}
 	term.Pods.Labels = podLabelTerm(pod, source.LabelSelector, source.MatchLabelKeys, source.MismatchLabelKeys)
-	names := slices.Clone(source.Namespaces)
-	if source.NamespaceSelector != nil {
+	switch {
+	case source.NamespaceSelector != nil:
 		selector := labelTerm(source.NamespaceSelector)
-		if len(selector) == 0 {
-			term.Pods.AllNamespaces = true
-			return term
+		if term.Pods.AllNamespaces = len(selector) == 0; !term.Pods.AllNamespaces {
+			term.Pods.Namespaces = r.namespaces.selected(source.Namespaces, selector)
 		}
-		for name, labels := range r.namespaces() {
-			if selector.Matches(labels) {
-				names = append(names, name)
-			}
-		}
-	} else if len(names) == 0 {
-		names = []string{pod.Namespace}
+	case len(source.Namespaces) > 0:
+		term.Pods.Namespaces = sortedSet(source.Namespaces)
+	default:
+		term.Pods.Namespaces = []string{pod.Namespace}
 	}
-	slices.Sort(names)
-	term.Pods.Namespaces = slices.Compact(names)
 	return term
 }
 
