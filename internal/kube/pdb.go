@@ -2,7 +2,8 @@ package kube
 
 import (
 	"fmt"
-	"maps"
+	"iter"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -42,8 +43,10 @@ func NewPDBs(budgets []*policyv1.PodDisruptionBudget) *PDBs {
 	index := &PDBs{namespaces: map[string]*namespacePDBs{}}
 	sharing := map[[2]string]int{}
 	for _, budget := range budgets {
-		for key, value := range ptr.Deref(budget.Spec.Selector, metav1.LabelSelector{}).MatchLabels {
-			sharing[[2]string{key, value}]++
+		for key, values := range requiredLabels(budget.Spec.Selector) {
+			for _, value := range values {
+				sharing[[2]string{key, value}]++
+			}
 		}
 	}
 	for _, budget := range budgets {
@@ -62,21 +65,46 @@ func NewPDBs(budgets []*policyv1.PodDisruptionBudget) *PDBs {
 			namespace = &namespacePDBs{byLabel: map[[2]string][]selectingPDB{}}
 			index.namespaces[budget.Namespace] = namespace
 		}
-		required := budget.Spec.Selector.MatchLabels
-		if len(required) == 0 {
-			namespace.others = append(namespace.others, selectingPDB{budget, selector})
-			continue
+		rarest, fewest, rarestValues := "", math.MaxInt, []string(nil)
+		for key, values := range requiredLabels(budget.Spec.Selector) {
+			shared := 0
+			for _, value := range values {
+				shared += sharing[[2]string{key, value}]
+			}
+			if shared < fewest {
+				rarest, fewest, rarestValues = key, shared, values
+			}
 		}
-		rarest := slices.MinFunc(slices.Collect(maps.Keys(required)), func(a, b string) int {
-			return sharing[[2]string{a, required[a]}] - sharing[[2]string{b, required[b]}]
-		})
-		if !slices.Contains(namespace.keys, rarest) {
+		if len(rarestValues) == 0 {
+			namespace.others = append(namespace.others, selectingPDB{budget, selector})
+		} else if !slices.Contains(namespace.keys, rarest) {
 			namespace.keys = append(namespace.keys, rarest)
 		}
-		label := [2]string{rarest, required[rarest]}
-		namespace.byLabel[label] = append(namespace.byLabel[label], selectingPDB{budget, selector})
+		for _, value := range rarestValues {
+			label := [2]string{rarest, value}
+			namespace.byLabel[label] = append(namespace.byLabel[label], selectingPDB{budget, selector})
+		}
 	}
 	return index
+}
+
+// requiredLabels yields each key that a selected pod must have, with the distinct values that it may have.
+func requiredLabels(selector *metav1.LabelSelector) iter.Seq2[string, []string] {
+	return func(yield func(string, []string) bool) {
+		if selector == nil {
+			return
+		}
+		for key, value := range selector.MatchLabels {
+			if !yield(key, []string{value}) {
+				return
+			}
+		}
+		for _, r := range selector.MatchExpressions {
+			if r.Operator == metav1.LabelSelectorOpIn && !yield(r.Key, slices.Compact(slices.Sorted(slices.Values(r.Values)))) {
+				return
+			}
+		}
+	}
 }
 
 // Except returns the same budgets, without effect on the pods for which exempt is true. It is called only for pods that are not Ready.

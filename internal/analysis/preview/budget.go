@@ -4,27 +4,41 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/joiner-autoscaler/joiner/internal/analysis/display"
 	"github.com/joiner-autoscaler/joiner/internal/kube"
+	"github.com/joiner-autoscaler/joiner/internal/manifest"
 )
+
+// selectedPods returns the live pods under each of the edits' PodDisruptionBudgets.
+func selectedPods(pods []*corev1.Pod, edits []manifest.Edit) map[*policyv1.PodDisruptionBudget][]*corev1.Pod {
+	var budgets []*policyv1.PodDisruptionBudget
+	for _, edit := range edits {
+		if budget, ok := edit.New.(*policyv1.PodDisruptionBudget); ok {
+			budgets = append(budgets, budget)
+		}
+	}
+	index, selected := kube.NewPDBs(budgets), map[*policyv1.PodDisruptionBudget][]*corev1.Pod{}
+	for _, pod := range pods {
+		if isLive(pod) {
+			for _, budget := range index.Covering(pod) {
+				selected[budget] = append(selected[budget], pod)
+			}
+		}
+	}
+	return selected
+}
 
 // recount gives a PodDisruptionBudget the status that it would get from the pods that there are now.
 func (c cluster) recount(budget *policyv1.PodDisruptionBudget) []string {
-	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-	if err != nil {
+	if _, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err != nil {
 		return nil
 	}
-	var selected []*corev1.Pod
-	healthy := 0
-	for _, pod := range c.Pods {
-		if pod.Namespace == budget.Namespace && isLive(pod) && selector.Matches(labels.Set(pod.Labels)) {
-			selected = append(selected, pod)
-			if isReady(pod) {
-				healthy++
-			}
+	selected, healthy := c.selected[budget], 0
+	for _, pod := range selected {
+		if isReady(pod) {
+			healthy++
 		}
 	}
 	// Validation has refused a value that cannot be scaled.

@@ -25,14 +25,19 @@ type cluster struct {
 	classHash func(*awsv1.EC2NodeClass) string
 	// pods are those of each workload that are neither finished nor terminating.
 	pods map[planner.Workload][]*corev1.Pod
-	gone map[*corev1.Pod]bool
+	// selected are those of each edited PodDisruptionBudget.
+	selected map[*policyv1.PodDisruptionBudget][]*corev1.Pod
+	gone     map[*corev1.Pod]bool
 }
 
 // Apply removes the pods that the edits would terminate, and marks the NodeClaims that they would drift. The pods
 // that they would add are left for the snapshot to expand from their workloads. It returns a line for each edit that matters to a plan.
 // It changes the lists of objects and the edits' new objects, but no other. classHash is the AWS provider's.
 func Apply(objects *snapshot.Objects, edits []manifest.Edit, classHash func(*awsv1.EC2NodeClass) string) []string {
-	c := cluster{Objects: objects, classHash: classHash, pods: livePods(objects), gone: map[*corev1.Pod]bool{}}
+	c := cluster{
+		Objects: objects, classHash: classHash, pods: livePods(objects), selected: selectedPods(objects.Pods, edits),
+		gone: map[*corev1.Pod]bool{},
+	}
 	lines := []string{}
 	for _, edit := range edits {
 		effects := c.apply(edit)
