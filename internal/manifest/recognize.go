@@ -29,11 +29,13 @@ func (r *reader) kindOf(object *document.Object) (*kind, error) {
 	if group, _, found := strings.Cut(apiVersion, "/"); found {
 		given.Group = group
 	}
-	var intended *kind
 	for _, k := range r.kinds {
 		if k.name == name && k.resource.GroupVersion().String() == apiVersion {
 			return k, nil
 		}
+	}
+	var intended *kind
+	for _, k := range r.kinds {
 		if k.mayBeMeantBy(given) && (intended == nil || k.name == name) {
 			intended = k
 		}

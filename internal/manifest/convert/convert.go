@@ -87,9 +87,12 @@ func IsOutdated(object *document.Object) bool {
 	return false
 }
 
+// IsIndependent reports whether Convert makes the same of the object, and of all others, if it is given them apart.
+func IsIndependent(object *document.Object) bool { return roleOf(object) == bystander }
+
 // Concerns reports whether Convert could read or change the object.
 func Concerns(object *document.Object) bool {
-	return roleOf(object) != bystander || mentionsOldName(object.Object)
+	return !IsIndependent(object) || mentionsOldName(object.Object)
 }
 
 // conversion is the state of Convert.
