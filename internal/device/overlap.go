@@ -61,17 +61,28 @@ func singleRequests(claims []*resourcev1.ResourceClaim) (singles []resourcev1.Ex
 // allowingForOrder raises the shares of the pods that might take the few devices which suit others. Pods are scheduled in no
 // known order, so each device that such a pod takes counts as one of those few.
 func (k Kind) allowingForOrder() Kind {
+	// narrowest has, by driver, each distinct count of devices that some pod must choose among.
+	narrowest := map[string][]int{}
+	for _, fit := range k.Fits {
+		for driver, c := range fit.choices {
+			if !slices.Contains(narrowest[driver], c.fewest) {
+				narrowest[driver] = append(narrowest[driver], c.fewest)
+			}
+		}
+	}
 	fits := slices.Clone(k.Fits)
 	for i, fit := range k.Fits {
 		fits[i].Shares = maps.Clone(fit.Shares)
 		for driver, own := range fit.choices {
 			all := int64(k.Free[driver]) * planner.DeviceUnit
-			for j, other := range k.Fits {
+			fewest := own.fewest
+			for _, other := range narrowest[driver] {
 				// Sets that are together larger than the whole must overlap.
-				if narrow, uses := other.choices[driver]; uses && (i == j || own.most+narrow.fewest > k.Free[driver]) {
-					fits[i].Shares[driver] = max(fits[i].Shares[driver], min(all, int64(own.takes)*all/int64(narrow.fewest)))
+				if own.most+other > k.Free[driver] {
+					fewest = min(fewest, other)
 				}
 			}
+			fits[i].Shares[driver] = max(fits[i].Shares[driver], min(all, int64(own.takes)*all/int64(fewest)))
 		}
 	}
 	k.Fits = fits

@@ -15,13 +15,10 @@ import (
 )
 
 // addToClasses gives the classes of one demand their requests, and says on which nodes those can be met.
-func (m *deviceModel) addToClasses(demand int) {
+func (m *deviceModel) addToClasses(demand int, classes []int) {
 	fits, problem := m.Summary(demand)
 	suitable, unproven := sync.OnceValue(func() []planner.Term { return m.suitable(demand) }), m.unprovenPools(demand)
-	for class, own := range m.demandOf {
-		if own != demand {
-			continue
-		}
+	for _, class := range classes {
 		c, names := &m.out.Classes[class], m.claimNeeds[class].names
 		c.Requests = c.Requests.Plus(m.Requests[demand], 1)
 		clause := planner.Clause{Source: "resource claim " + strings.Join(names, " and "), Text: "devices that match"}

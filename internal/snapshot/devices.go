@@ -37,8 +37,12 @@ func (b *builder) addDevices() {
 	}
 	m.inventories = b.newInventories(extended)
 	m.findKinds()
-	for demand := range m.demands {
-		m.addToClasses(demand)
+	classesOf := make([][]int, len(m.demands))
+	for class, demand := range m.demandOf {
+		classesOf[demand] = append(classesOf[demand], class)
+	}
+	for demand, classes := range classesOf {
+		m.addToClasses(demand, classes)
 	}
 	m.separateFromPlugins()
 	supplies := make([]planner.Resources, len(m.Kinds))
