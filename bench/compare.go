@@ -55,8 +55,7 @@ func (b *bench) compare(ctx context.Context) (string, error) {
 
 // prepare builds both commands and generates the inputs. It returns the references, if they are for this catalog.
 func (b *bench) prepare(ctx context.Context) (map[string]reference, error) {
-	fmt.Fprintln(os.Stderr, "building")
-	if err := execute(ctx, ".", "go", "build", "-o", filepath.Join(b.dir, "joiner"), "./cmd/joiner"); err != nil {
+	if err := b.buildJoiner(ctx); err != nil {
 		return nil, err
 	}
 	if b.peer {

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"path"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -39,7 +40,7 @@ func (s settings) wants(section, name string) bool {
 func main() {
 	var s settings
 	flag.StringVar(&s.only, "only", "*",
-		"scenarios to run, separated by commas: names, patterns such as 'web-*', or the sections compare, scale, devices, day and week")
+		"scenarios to run, separated by commas: names, patterns such as 'web-*', or the sections compare, scale, growth, devices, day and week")
 	flag.BoolVar(&s.peer, "peer", true, "also run Karpenter, which takes minutes on the large scenarios")
 	flag.BoolVar(&s.generated, "generated", false, "generate the scenarios even where -data has some")
 	flag.Uint64Var(&s.seed, "seed", 1, "seed of whatever is generated")
@@ -88,7 +89,7 @@ func run(ctx context.Context, s settings, out io.Writer) error {
 	}
 
 	printed := false
-	for _, section := range []func(context.Context) (string, error){b.compare, b.scale, b.devices, b.day, b.weeks} {
+	for _, section := range []func(context.Context) (string, error){b.compare, b.scale, b.growth, b.devices, b.day, b.weeks} {
 		text, err := section(ctx)
 		if err != nil {
 			return err
@@ -114,4 +115,14 @@ type bench struct {
 	dir, self string
 	// faults are Joiner's wrong or incomplete plans. They fail the run once the tables are out.
 	faults []error
+}
+
+// buildJoiner builds the command into the run's folder, unless it is there.
+func (b *bench) buildJoiner(ctx context.Context) error {
+	file := filepath.Join(b.dir, "joiner")
+	if _, err := os.Stat(file); err == nil {
+		return nil
+	}
+	fmt.Fprintln(os.Stderr, "building")
+	return execute(ctx, ".", "go", "build", "-o", file, "./cmd/joiner")
 }

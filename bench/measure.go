@@ -19,18 +19,22 @@ const repeatLimit = 10 * time.Second
 // measurement is the median, figure by figure, of several runs of a command.
 type measurement struct {
 	result
-	commandSeconds, peakBytes float64
-	risk                      riskCounts
+	commandSeconds, cpuSeconds, peakBytes float64
+	risk                                  riskCounts
 	// output is the file with the last run's JSON.
 	output string
 }
 
 // measure is how every command is measured, whichever side it is on.
 func (b *bench) measure(ctx context.Context, label string, command ...string) (measurement, error) {
+	return b.repeat(label, func() (measurement, error) { return runOnce(ctx, filepath.Join(b.dir, "plan.json"), command) })
+}
+
+func (b *bench) repeat(label string, once func() (measurement, error)) (measurement, error) {
 	fmt.Fprintln(os.Stderr, "measuring", label)
 	var runs []measurement
 	for start := time.Now(); len(runs) == 0 || len(runs) < b.runs && time.Since(start) < repeatLimit; {
-		run, err := runOnce(ctx, filepath.Join(b.dir, "plan.json"), command)
+		run, err := once()
 		if err != nil {
 			return measurement{}, fmt.Errorf("%s: %w", label, err)
 		}
@@ -40,6 +44,7 @@ func (b *bench) measure(ctx context.Context, label string, command ...string) (m
 	m.SolveSeconds = median(runs, func(m measurement) float64 { return m.SolveSeconds })
 	m.SnapshotSeconds = median(runs, func(m measurement) float64 { return m.SnapshotSeconds })
 	m.commandSeconds = median(runs, func(m measurement) float64 { return m.commandSeconds })
+	m.cpuSeconds = median(runs, func(m measurement) float64 { return m.cpuSeconds })
 	m.peakBytes = median(runs, func(m measurement) float64 { return m.peakBytes })
 	return m, nil
 }
@@ -53,9 +58,8 @@ func runOnce(ctx context.Context, output string, command []string) (measurement,
 	var complaints strings.Builder
 	process := exec.CommandContext(ctx, command[0], command[1:]...)
 	process.Stdout, process.Stderr = file, &complaints
-	start := time.Now()
-	runErr := process.Run()
-	m := measurement{commandSeconds: time.Since(start).Seconds(), output: output}
+	m, runErr := runMeasured(process)
+	m.output = output
 
 	text, err := os.ReadFile(output)
 	if err == nil {
@@ -65,8 +69,18 @@ func runOnce(ctx context.Context, output string, command []string) (measurement,
 	if err != nil || runErr != nil && m.unplaced() == 0 {
 		return measurement{}, fmt.Errorf("%w\n%s", errors.Join(runErr, err), &complaints)
 	}
-	m.peakBytes = peakMemory(process.ProcessState)
 	return m, nil
+}
+
+// runMeasured runs a process. It returns what the process used, even if that failed.
+func runMeasured(process *exec.Cmd) (measurement, error) {
+	start := time.Now()
+	err := process.Run()
+	m := measurement{commandSeconds: time.Since(start).Seconds()}
+	if state := process.ProcessState; state != nil {
+		m.cpuSeconds, m.peakBytes = (state.UserTime() + state.SystemTime()).Seconds(), peakMemory(state)
+	}
+	return m, err
 }
 
 func median(runs []measurement, figure func(measurement) float64) float64 {

@@ -48,8 +48,10 @@ func pendingPods(kind scenario.Kind, pods int) generator {
 		}}
 }
 
+// podsPerNode is for running clusters, and leaves out the pods of DaemonSets.
+const podsPerNode = 30
+
 func running(name string, cluster scenario.Cluster) generator {
-	const podsPerNode = 30
 	cluster.Pods = cluster.Nodes * podsPerNode
 	return generator{
 		name: name + "-" + short(cluster.Nodes), live: true, disrupt: cluster.Pending == 0,
@@ -103,6 +105,9 @@ func scenarioNames() []string {
 	var names []string
 	for _, r := range generators() {
 		names = append(names, r.name)
+	}
+	for _, s := range shapes() {
+		names = append(names, s.name)
 	}
 	names = append(names, "day")
 	for _, w := range committedWeeks() {
@@ -169,5 +174,5 @@ func writeScenarios(s settings) error {
 			return err
 		}
 	}
-	return nil
+	return writeShapes(s)
 }

@@ -57,7 +57,12 @@ func (c Cluster) Generate(catalog []joinerv1.InstanceType) (*snapshot.Objects, e
 			pod := newPod("DaemonSet", set, set.Spec.Template, index)
 			pods, objects.Pods = append(pods, pod), append(objects.Pods, pod)
 		}
-		chosen, ok := cheapestHolding(zones[index%len(zones)], pods, 1+c.Slack*random.Float64())
+		offers := zones[index%len(zones)]
+		chosen, ok := cheapestHolding(offers, pods, 1+c.Slack*random.Float64())
+		if !ok {
+			// Some zones have only small types.
+			chosen, ok = cheapestHolding(offers, pods, 1)
+		}
 		if !ok {
 			return nil, fmt.Errorf("no type in the catalog holds the %d pods of node %d", len(pods), index)
 		}
