@@ -38,15 +38,11 @@ func TestAShiftedZoneGetsOnlyTheNodesThatNeedIt(t *testing.T) {
 	expectInZone(1, 2, 0)
 	w.create(pinned)
 	expectInZone(2, 3, 1)
-	w.awaitEvent("ZoneImpaired", "zone zone-a gets new nodes only where no other zone will do: simulated zonal shift")
+	w.awaitEvent("ZonalShiftActive", "zone zone-a gets new nodes only where no other zone will do: simulated zonal shift")
 	w.awaitStatus(0, "Zone zone-a", "simulated zonal shift")
 
 	w.editCloud(func(spec *joinerv1.SimNodeClassSpec) { spec.ShiftedZones = nil })
-	w.until("the shift has ended", func() bool {
-		var statuses joinerv1.ControllerStatusList
-		w.must(w.Client.List(w.ctx, &statuses))
-		return len(statuses.Items[0].Status.ShiftedZones) == 0
-	})
+	w.awaitEvent("ZonalShiftCleared", "zone-a")
 	w.create(barePod("later", "1500m", "256Mi"))
 	expectInZone(3, 4, 2)
 }

@@ -45,11 +45,13 @@ type Controller struct {
 
 	// versions are those of the NodePools at the last pass, by name.
 	versions map[string]version
+	// impaired are the zones that each NodePool was last told of, by its name.
+	impaired map[string][]string
 }
 
 // Setup adds the loop to the manager.
 func (c *Controller) Setup(mgr manager.Manager) error {
-	c.versions = map[string]version{}
+	c.versions, c.impaired = map[string]version{}, map[string][]string{}
 	return builder.ControllerManagedBy(mgr).Named("nodepool.status").WithOptions(reconciling.Retrying(period)).
 		Watches(&karpv1.NodePool{}, reconciling.WakeAfter(0), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&karpv1.NodeClaim{}, reconciling.WakeAfter(time.Second), builder.WithPredicates(reconciling.NotForPodEvents())).
@@ -79,6 +81,7 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	for name := range c.versions {
 		if !slices.ContainsFunc(usage.NodePools, func(pool *karpv1.NodePool) bool { return pool.Name == name }) {
 			delete(c.versions, name)
+			delete(c.impaired, name)
 			c.Backoff.Reset(name)
 		}
 	}
@@ -122,14 +125,21 @@ func (c *Controller) update(ctx context.Context, pool *karpv1.NodePool, planned 
 	return nil
 }
 
-// reportZones tells a NodePool of the impaired zones that it could launch in.
+// reportZones tells a NodePool of the impaired zones that it could launch in, and of those that it can use again.
 func (c *Controller) reportZones(pool *karpv1.NodePool, planned *planner.Pool, impaired kube.ImpairedZones) {
+	for _, zone := range c.impaired[pool.Name] {
+		if _, still := impaired[zone]; !still {
+			c.Events.Normal(pool, "ZonalShiftCleared", "zone "+zone+" gets new nodes again")
+		}
+	}
+	c.impaired[pool.Name] = nil
 	for _, zone := range impaired.Names() {
 		there := *planned
 		there.Requirements = append(slices.Clip(there.Requirements),
 			planner.Requirement{Key: corev1.LabelTopologyZone, Operator: planner.In, Values: []string{zone}})
 		if there.HasOffering() {
-			c.Events.Warning(pool, "ZoneImpaired", impaired.Describe(zone))
+			c.Events.Warning(pool, "ZonalShiftActive", impaired.Describe(zone))
+			c.impaired[pool.Name] = append(c.impaired[pool.Name], zone)
 		}
 	}
 }
