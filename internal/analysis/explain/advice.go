@@ -14,8 +14,8 @@ import (
 const (
 	// maxAdvice is how many alternatives are given, and maxFromPool how many that lead to one pool.
 	maxAdvice, maxFromPool = 4, 3
-	// maxPlans is how many plans of the whole cluster are made before no further pool is tried.
-	maxPlans = 300
+	// maxPlans is how many plans are made before no further pool is tried, and maxPools how many pools may give advice.
+	maxPlans, maxPools = 300, 4
 	// anywhere stands in for a pool's index where the pods need no new node of some one pool.
 	anywhere = -1
 )
@@ -40,37 +40,82 @@ type adviser struct {
 	// classes are those of the pods to place, in order.
 	classes []int
 	pods    int
-	// othersLeft is how many other pods get no node as things are.
-	othersLeft int
-	// tried holds the plan for each set of edits, or nil where that was no good.
-	tried map[string]*planner.Plan
+	// parents has the result of parentOf for each pool.
+	parents []int
+	// tried holds the plan for each set of edits, or nil where that was no good. confirmed is the same for the whole cluster.
+	tried, confirmed map[string]*planner.Plan
+	// wholeCluster is set once a narrowed trial has proved wrong.
+	wholeCluster bool
 }
 
 func (q *explainer) advise(classes, pools []int) []Advice {
-	a := &adviser{explainer: q, classes: classes, tried: map[string]*planner.Plan{}}
+	a := &adviser{explainer: q, classes: classes, tried: map[string]*planner.Plan{}, confirmed: map[string]*planner.Plan{}}
 	for _, class := range classes {
 		a.pods += q.Classes[class].Pending
 	}
-	for _, u := range q.plan.Unschedulable {
-		if !slices.Contains(classes, u.Class) {
-			a.othersLeft += u.Count
-		}
+	for pool := range q.Pools {
+		a.parents = append(a.parents, q.parentOf(pool))
 	}
-	advice := []Advice{}
-	for _, pool := range a.candidatePools(pools) {
+	advice, leastWeights, helpful := []Advice{}, a.leastWeights(), 0
+	for _, pool := range a.candidatePools(pools, leastWeights) {
 		if len(a.tried) > maxPlans {
 			break
 		}
-		all, works := a.editsFor(pool), func(edits []edit) bool { return a.try(pool, edits) != nil }
-		// The smallest change may remove something that the pods need, so also look for one that removes nothing.
-		harmless := without(all, func(e edit) bool { return e.class != nil && e.Action != Tolerate })
-		for _, edits := range slices.Concat(smallest(harmless, works), smallest(all, works)) {
-			next := a.adviceFor(a.pruned(a.tightened(pool, edits)))
+		// A further pool is worth its plans only if it could change the answer.
+		best := ranked(advice)
+		if pool != anywhere && (helpful == maxPools || len(best) >= adviceInAnswer && best[adviceInAnswer-1].weight < leastWeights[pool]) {
+			continue
+		}
+		found := a.adviceFrom(pool)
+		helpful += min(len(found), 1)
+		for _, next := range found {
 			if !slices.ContainsFunc(advice, func(known Advice) bool { return known.outline() == next.outline() && known.weight <= next.weight }) {
 				advice = append(without(advice, func(known Advice) bool { return known.outline() == next.outline() }), next)
 			}
 		}
 	}
+	return ranked(advice)
+}
+
+// adviceFrom returns advice that leads the pods to a pool.
+func (a *adviser) adviceFrom(pool int) (advice []Advice) {
+	all, works := a.editsFor(pool), func(edits []edit) bool { return a.try(pool, edits) != nil }
+	// The smallest change may remove something that the pods need, so also look for one that removes nothing.
+	harmless := without(all, func(e edit) bool { return e.class != nil && e.Action != Tolerate })
+	narrowed := !a.wholeCluster
+	for _, edits := range slices.Concat(smallest(harmless, works), smallest(all, works)) {
+		next, confirmed := a.mildest(pool, edits)
+		if !confirmed && !a.wholeCluster {
+			a.wholeCluster = true
+			clear(a.tried)
+			next, confirmed = a.mildest(pool, edits)
+		}
+		if confirmed {
+			advice = append(advice, next)
+		}
+	}
+	if len(advice) == 0 && narrowed && a.wholeCluster {
+		return a.adviceFrom(pool)
+	}
+	return advice
+}
+
+// mildest tightens and prunes edits. It reports false unless a plan for the whole cluster confirms the result.
+func (a *adviser) mildest(pool int, edits []edit) (Advice, bool) {
+	if a.try(pool, edits) == nil {
+		return Advice{}, false
+	}
+	edits = a.pruned(a.tightened(pool, slices.Clone(edits)))
+	plan := a.planFor(edits, true)
+	if plan == nil {
+		return Advice{}, false
+	}
+	return a.adviceFor(edits, plan), true
+}
+
+// ranked returns the mildest advice, in order.
+func ranked(advice []Advice) []Advice {
+	advice = slices.Clone(advice)
 	slices.SortStableFunc(advice, func(x, y Advice) int {
 		return cmp.Or(cmp.Compare(x.weight, y.weight), cmp.Compare(x.AddedCost, y.AddedCost))
 	})
@@ -96,11 +141,10 @@ func (a Advice) isWithin(other Advice) bool {
 	})
 }
 
-// candidatePools lists where the pods might go, first the pools with the fewest taints in the way.
-func (a *adviser) candidatePools(pools []int) []int {
+// candidatePools lists where the pods might go, first the pools with the least in the way.
+func (a *adviser) candidatePools(pools []int, leastWeights map[int]float64) []int {
 	pools = without(pools, func(pool int) bool { return !a.Permits(pool) || a.NodePoolOf(pool).DeletionTimestamp != nil })
-	obstacles := func(pool int) int { return len(podEdits(&a.Classes[a.classes[0]], a.Pools[pool].Taints)) }
-	slices.SortStableFunc(pools, func(x, y int) int { return obstacles(x) - obstacles(y) })
+	slices.SortStableFunc(pools, func(x, y int) int { return cmp.Compare(leastWeights[x], leastWeights[y]) })
 	if len(a.Nodes) > 0 {
 		pools = append(pools, anywhere)
 	}
@@ -211,8 +255,7 @@ func (a *adviser) pruned(edits []edit) []edit {
 	return edits
 }
 
-func (a *adviser) adviceFor(edits []edit) Advice {
-	plan := a.try(anywhere, edits)
+func (a *adviser) adviceFor(edits []edit, plan *planner.Plan) Advice {
 	advice := Advice{Planned: a.placements(plan, a.classes), AddedCost: display.Rounded(a.billWith(plan) - a.billWith(&a.plan))}
 	for _, e := range edits {
 		advice.Changes, advice.weight = append(advice.Changes, e.Change), advice.weight+e.weight
@@ -245,14 +288,30 @@ func (a *adviser) try(pool int, edits []edit) *planner.Plan {
 	if len(edits) == 0 || pool != anywhere && a.launchAlone(pool, edits) == nil {
 		return nil
 	}
-	var key strings.Builder
+	return a.planFor(edits, a.wholeCluster)
+}
+
+// planFor returns the plan that edits lead to, or nil if that is no good. Unless wholeCluster, it may be for a narrowed trial.
+func (a *adviser) planFor(edits []edit, wholeCluster bool) *planner.Plan {
+	var spelled strings.Builder
 	for _, e := range edits {
-		key.WriteString(e.Object + e.Text + "\n")
+		spelled.WriteString(e.Object + e.Text + "\n")
 	}
-	plan, known := a.tried[key.String()]
-	if !known {
-		plan = a.replan(edits)
-		a.tried[key.String()] = plan
+	key := spelled.String()
+	if plan, known := a.confirmed[key]; known && wholeCluster {
+		return plan
+	}
+	if plan, known := a.tried[key]; known && !wholeCluster {
+		return plan
+	}
+	trial := a.trialWith(edits)
+	narrowed := !wholeCluster && a.narrow(trial)
+	plan := a.goodPlan(trial)
+	if !narrowed {
+		a.confirmed[key] = plan
+	}
+	if wholeCluster == a.wholeCluster {
+		a.tried[key] = plan
 	}
 	return plan
 }
@@ -260,7 +319,8 @@ func (a *adviser) try(pool int, edits []edit) *planner.Plan {
 // launchAlone returns what a pool would launch for one pod if there were no other, or nil.
 // That is much less work than a plan for the cluster.
 func (a *adviser) launchAlone(pool int, edits []edit) *planner.Launch {
-	class, alone := edited(a.Classes[a.classes[0]], edits), planner.Snapshot{RelaxMinValues: a.RelaxMinValues, Commitments: a.Commitments}
+	class := edited(a.Classes[a.classes[0]], edits)
+	alone := planner.Snapshot{RelaxMinValues: a.RelaxMinValues, Commitments: a.Commitments, Cache: a.Cache}
 	class.Pending, class.Topology, class.Preferences = 1, planner.Topology{}, nil
 	alone.Pools, alone.Classes = []planner.Pool{editedPool(a.Pools[pool], edits)}, []planner.Class{class}
 	if p := &alone.Pools[0]; !p.CannotLaunch {
@@ -279,7 +339,7 @@ func (a *adviser) launchAlone(pool int, edits []edit) *planner.Launch {
 	return nil
 }
 
-func (a *adviser) replan(edits []edit) *planner.Plan {
+func (a *adviser) trialWith(edits []edit) *planner.Snapshot {
 	trial := a.Snapshot.Snapshot
 	trial.Pools, trial.Classes, trial.Nodes = slices.Clone(trial.Pools), slices.Clone(trial.Classes), slices.Clone(trial.Nodes)
 	for i := range trial.Pools {
@@ -306,15 +366,24 @@ func (a *adviser) replan(edits []edit) *planner.Plan {
 			}
 		}
 	}
+	return &trial
+}
 
-	plan, othersLeft := planner.Provision(&trial), 0
+// goodPlan returns nil unless a trial's plan places all the pods, and leaves out no more of its others than the present plan.
+func (a *adviser) goodPlan(trial *planner.Snapshot) *planner.Plan {
+	plan, othersLeft := planner.Provision(trial), 0
 	for _, u := range plan.Unschedulable {
-		if _, ours := running[u.Class]; ours {
+		if slices.Contains(a.classes, u.Class) {
 			return nil
 		}
 		othersLeft += u.Count
 	}
-	if othersLeft > a.othersLeft {
+	for _, u := range a.plan.Unschedulable {
+		if trial.Classes[u.Class].Pending > 0 && !slices.Contains(a.classes, u.Class) {
+			othersLeft -= u.Count
+		}
+	}
+	if othersLeft > 0 {
 		return nil
 	}
 	return &plan

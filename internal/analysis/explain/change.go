@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 )
 
@@ -58,6 +57,9 @@ type Change struct {
 	Text   string   `json:"text"`
 }
 
+// selectorWeight is the weight of removing one requirement from a selector.
+const selectorWeight = 1.25
+
 // edit is a change as the planner sees it.
 type edit struct {
 	Change
@@ -88,7 +90,7 @@ func podEdits(class *planner.Class, taints []corev1.Taint) []edit {
 		}
 	}
 	for _, taint := range taints {
-		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !kube.Tolerates(class.Tolerations, taint) {
+		if mustTolerate(class, taint) {
 			add(Tolerate, taint.Key, "tolerate the taint "+taint.ToString(), 1, func(c *planner.Class) {
 				c.Tolerations = append(slices.Clip(c.Tolerations), corev1.Toleration{
 					Key: taint.Key, Operator: corev1.TolerationOpEqual, Value: taint.Value, Effect: taint.Effect,
@@ -104,7 +106,7 @@ func podEdits(class *planner.Class, taints []corev1.Taint) []edit {
 			continue
 		}
 		for _, r := range clause.AnyOf[0] {
-			add(DropSelector, r.Key, fmt.Sprintf("remove %s from the %s", r, clause.Source), 1.25, func(c *planner.Class) {
+			add(DropSelector, r.Key, fmt.Sprintf("remove %s from the %s", r, clause.Source), selectorWeight, func(c *planner.Class) {
 				c.Selector = slices.Clone(c.Selector)
 				for i, other := range c.Selector {
 					if other.Source == clause.Source && len(other.AnyOf) == 1 {
