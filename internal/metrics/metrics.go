@@ -17,6 +17,7 @@ const (
 
 // Metrics is one process's series. Each field's comment lists its labels in order.
 type Metrics struct {
+	// Registry has all but the Sampled gauges.
 	Registry *prometheus.Registry
 	// Sections define every series, whether or not it has a value yet.
 	Sections []Section
@@ -63,6 +64,7 @@ type Metrics struct {
 	build, dryRun   *prometheus.GaugeVec
 	requests        *prometheus.CounterVec
 	requestDuration *prometheus.HistogramVec
+	collectors      collectors
 }
 
 // New registers every series in a registry of its own.

@@ -1,109 +1,130 @@
 package metrics
 
 import (
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
-
-	"github.com/prometheus/client_golang/prometheus"
-	dto "github.com/prometheus/client_model/go"
+	"sync"
+	"unicode/utf8"
 )
 
 // Sampled is a gauge whose values a collector works out at each scrape.
 type Sampled struct {
-	desc *prometheus.Desc
-	// labels are sorted by name, as the registry wants them. given counts those whose values come with each sample.
-	labels []label
-	given  int
+	definition *definition
+	further    Labels
 }
 
-// label has a fixed pair, or else the position of its value among those of a sample.
-type label struct {
-	name     string
-	fixed    *dto.LabelPair
-	position int
+// definition is what all samples of a gauge have in common.
+type definition struct {
+	Series
+	// order has the positions of the series' Labels, sorted by name.
+	order []int
 }
 
 func newSampled(series Series) Sampled {
-	s := Sampled{desc: prometheus.NewDesc(series.Name, series.Help, series.Labels, nil), given: len(series.Labels)}
-	for i, name := range series.Labels {
-		s.labels = append(s.labels, label{name: name, position: i})
+	d := &definition{Series: series}
+	for _, name := range slices.Sorted(slices.Values(series.Labels)) {
+		d.order = append(d.order, slices.Index(series.Labels, name))
 	}
-	return s.With(nil)
+	return Sampled{definition: d}
 }
 
 // Labels are further labels of an object, whose names may differ from one object to the next.
 type Labels []label
 
-// NewLabels prepares labels for any number of gauges.
+type label struct {
+	name, value string
+	// text is both, in the text format.
+	text string
+}
+
+// NewLabels prepares labels for any number of gauges. The names must be valid, and not among a gauge's own.
 func NewLabels(values map[string]string) Labels {
 	labels := make(Labels, 0, len(values))
+	var text []byte
 	for name, value := range values {
-		labels = append(labels, label{name: name, fixed: &dto.LabelPair{Name: &name, Value: &value}})
+		value = strings.ToValidUTF8(value, "")
+		text = appendLabel(text[:0], name, value)
+		labels = append(labels, label{name, value, string(text)})
 	}
+	slices.SortFunc(labels, func(a, b label) int { return strings.Compare(a.name, b.name) })
 	return labels
 }
 
 // With returns the gauge with further labels.
-func (s Sampled) With(labels Labels) Sampled {
-	s.labels = slices.Concat(s.labels, labels)
-	slices.SortFunc(s.labels, func(a, b label) int { return strings.Compare(a.name, b.name) })
-	return s
+func (s Sampled) With(labels Labels) Sampled { return Sampled{s.definition, labels} }
+
+// sample shares its texts with the objects that it describes.
+type sample struct {
+	further Labels
+	values  []string
+	value   float64
+}
+
+// eachLabel visits the sample's labels in the order of their names. Only the further ones have their text.
+func (d *definition) eachLabel(s *sample, visit func(label)) {
+	further := s.further
+	for _, at := range d.order {
+		for ; len(further) > 0 && further[0].name < d.Labels[at]; further = further[1:] {
+			visit(further[0])
+		}
+		visit(label{name: d.Labels[at], value: s.values[at]})
+	}
+	for _, l := range further {
+		visit(l)
+	}
 }
 
 // Sink takes the samples of one scrape, from one goroutine.
 type Sink struct {
-	out chan<- prometheus.Metric
-	// pairs are shared between samples. With a series for each pod, they would be most of the process's memory.
-	pairs map[[2]string]*dto.LabelPair
+	samples map[*definition][]sample
 }
 
-// Gauge emits one sample.
+// Gauge emits one sample, and keeps the slice of values. No two samples of a gauge may have the same labels.
+// One with the wrong number of values, or one that is not UTF-8, is dropped, since it would spoil the whole scrape.
 func (s Sink) Gauge(gauge Sampled, value float64, values ...string) {
-	if len(values) != gauge.given {
-		s.out <- prometheus.NewInvalidMetric(gauge.desc, fmt.Errorf("got %d label values, want %d", len(values), gauge.given))
-		return
+	d := gauge.definition
+	if len(values) == len(d.Labels) && !slices.ContainsFunc(values, func(v string) bool { return !utf8.ValidString(v) }) {
+		s.samples[d] = append(s.samples[d], sample{gauge.further, values, value})
 	}
-	pairs := make([]*dto.LabelPair, len(gauge.labels))
-	for i, l := range gauge.labels {
-		pairs[i] = l.fixed
-		if l.fixed == nil {
-			pairs[i] = s.pair(l.name, values[l.position])
-		}
-	}
-	s.out <- &sample{gauge.desc, pairs, value}
 }
 
-func (s Sink) pair(name, value string) *dto.LabelPair {
-	pair := s.pairs[[2]string{name, value}]
-	if pair == nil {
-		pair = &dto.LabelPair{Name: new(name), Value: new(value)}
-		s.pairs[[2]string{name, value}] = pair
-	}
-	return pair
-}
-
-type sample struct {
-	desc  *prometheus.Desc
-	pairs []*dto.LabelPair
-	value float64
-}
-
-func (s *sample) Desc() *prometheus.Desc { return s.desc }
-
-func (s *sample) Write(out *dto.Metric) error {
-	out.Label, out.Gauge = s.pairs, &dto.Gauge{Value: &s.value}
-	return nil
+// collectors are the functions that give samples.
+type collectors struct {
+	mu  sync.Mutex
+	all []func(Sink)
 }
 
 // Sample has collect called at each scrape.
-func (m *Metrics) Sample(collect func(Sink)) { m.Registry.MustRegister(collector(collect)) }
+func (m *Metrics) Sample(collect func(Sink)) {
+	m.collectors.mu.Lock()
+	defer m.collectors.mu.Unlock()
+	m.collectors.all = append(m.collectors.all, collect)
+}
 
-// collector describes nothing ahead, which the registry allows, so registering it cannot fail.
-type collector func(Sink)
+// family is the samples of one gauge.
+type family struct {
+	*definition
+	samples []sample
+}
 
-func (collector) Describe(chan<- *prometheus.Desc) {}
-
-func (c collector) Collect(out chan<- prometheus.Metric) {
-	c(Sink{out, map[[2]string]*dto.LabelPair{}})
+// collect returns the families by name. The collectors run side by side, since each may wait for a broken watch.
+func (c *collectors) collect() []family {
+	c.mu.Lock()
+	all := c.all
+	c.mu.Unlock()
+	sinks := make([]Sink, len(all))
+	var running sync.WaitGroup
+	for i, collect := range all {
+		sinks[i] = Sink{map[*definition][]sample{}}
+		running.Go(func() { collect(sinks[i]) })
+	}
+	running.Wait()
+	byName := map[string]family{}
+	for _, sink := range sinks {
+		for d, samples := range sink.samples {
+			byName[d.Name] = family{d, append(samples, byName[d.Name].samples...)}
+		}
+	}
+	return slices.SortedFunc(maps.Values(byName), func(a, b family) int { return strings.Compare(a.Name, b.Name) })
 }

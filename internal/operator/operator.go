@@ -86,7 +86,7 @@ func Run(ctx context.Context, restConfig *rest.Config, settings *Settings, newPr
 	if err != nil {
 		return err
 	}
-	err = errors.Join(serveProbes(mgr, cluster), serveMetrics(mgr, settings, series.Registry))
+	err = errors.Join(serveProbes(mgr, cluster), serveMetrics(mgr, settings, series))
 	for _, c := range newShared(cluster, cloud, recorder, series, settings, leader).controllers(settings, catalog) {
 		err = errors.Join(err, c.Setup(mgr))
 	}

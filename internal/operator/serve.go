@@ -1,18 +1,16 @@
 package operator
 
 import (
-	"errors"
 	"net"
 	"net/http"
 	"net/http/pprof"
 	"strconv"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-	dto "github.com/prometheus/client_model/go"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	librarymetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/joiner-autoscaler/joiner/internal/metrics"
 )
 
 // address is where a port is served, or "0", which to the manager means nowhere.
@@ -23,19 +21,17 @@ func (s *Settings) address(port uint16) string {
 	return net.JoinHostPort(s.BindAddress, strconv.Itoa(int(port)))
 }
 
-// serveMetrics serves our registry beside that of the libraries, which the manager's own server cannot do.
-func serveMetrics(mgr manager.Manager, settings *Settings, registry *prometheus.Registry) error {
+// serveMetrics serves our series beside those of the libraries, which the manager's own server cannot do.
+func serveMetrics(mgr manager.Manager, settings *Settings, series *metrics.Metrics) error {
 	if settings.MetricsPort == 0 {
 		return nil
 	}
-	var own prometheus.Gatherer = registry
-	if settings.DryRun {
-		own = withoutKarpenterMetrics(registry)
+	handler, err := series.Handler(librarymetrics.Registry, settings.DryRun)
+	if err != nil {
+		return err
 	}
 	mux := http.NewServeMux()
-	mux.Handle("/metrics", promhttp.HandlerFor(besideLibraries(own), promhttp.HandlerOpts{
-		ErrorHandling: promhttp.ContinueOnError,
-	}))
+	mux.Handle("/metrics", handler)
 	if settings.EnableProfiling {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)
 		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
@@ -46,14 +42,5 @@ func serveMetrics(mgr manager.Manager, settings *Settings, registry *prometheus.
 		Name:            "metrics",
 		Server:          &http.Server{Addr: settings.address(settings.MetricsPort), Handler: mux, ReadHeaderTimeout: 30 * time.Second},
 		ShutdownTimeout: new(5 * time.Second),
-	})
-}
-
-// besideLibraries adds their series, whose names differ from ours. prometheus.Gatherers would check and sort every sample again.
-func besideLibraries(own prometheus.Gatherer) prometheus.Gatherer {
-	return prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
-		ours, err := own.Gather()
-		theirs, theirErr := librarymetrics.Registry.Gather()
-		return append(ours, theirs...), errors.Join(err, theirErr)
 	})
 }

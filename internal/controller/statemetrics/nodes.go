@@ -12,6 +12,7 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/metrics"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
+	"github.com/joiner-autoscaler/joiner/internal/state/trim"
 )
 
 // load is what the unfinished pods of one node ask for.
@@ -20,18 +21,24 @@ type load struct {
 }
 
 func loadByNode(pods []*corev1.Pod) map[string]load {
-	loads := map[string]load{}
+	type size struct{ requests, limits planner.Resources }
+	loads, sizes := map[string]load{}, map[trim.SizeKey]size{}
 	for _, pod := range pods {
 		if pod.Spec.NodeName == "" || kube.IsFinished(pod) {
 			continue
 		}
-		options := resourcehelpers.PodResourcesOptions{UseStatusResources: true}
-		requests := planner.ResourcesOf(resourcehelpers.PodRequests(pod, options)).With(corev1.ResourcePods, 1)
-		limits := planner.ResourcesOf(resourcehelpers.PodLimits(pod, options)).With(corev1.ResourcePods, 1)
+		key := trim.SizeKeyOf(pod)
+		own, known := sizes[key]
+		if !known {
+			options := resourcehelpers.PodResourcesOptions{UseStatusResources: true}
+			own.requests = planner.ResourcesOf(resourcehelpers.PodRequests(pod, options)).With(corev1.ResourcePods, 1)
+			own.limits = planner.ResourcesOf(resourcehelpers.PodLimits(pod, options)).With(corev1.ResourcePods, 1)
+			sizes[key] = own
+		}
 		sum := loads[pod.Spec.NodeName]
-		sum.requests, sum.limits = sum.requests.Plus(requests, 1), sum.limits.Plus(limits, 1)
+		sum.requests, sum.limits = sum.requests.Plus(own.requests, 1), sum.limits.Plus(own.limits, 1)
 		if kube.IsDaemon(pod) {
-			sum.daemonRequests, sum.daemonLimits = sum.daemonRequests.Plus(requests, 1), sum.daemonLimits.Plus(limits, 1)
+			sum.daemonRequests, sum.daemonLimits = sum.daemonRequests.Plus(own.requests, 1), sum.daemonLimits.Plus(own.limits, 1)
 		}
 		loads[pod.Spec.NodeName] = sum
 	}

@@ -1,7 +1,6 @@
 package statemetrics
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -42,7 +41,7 @@ func owner(pod *corev1.Pod) string {
 		return ""
 	}
 	ref := pod.OwnerReferences[0]
-	return fmt.Sprintf("/apis/%s/namespaces/%s/%ss/%s", ref.APIVersion, pod.Namespace, strings.ToLower(ref.Kind), ref.Name)
+	return "/apis/" + ref.APIVersion + "/namespaces/" + pod.Namespace + "/" + strings.ToLower(ref.Kind) + "s/" + ref.Name
 }
 
 // setupStartup times each pod that is seen pending, until it is first Ready.

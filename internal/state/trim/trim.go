@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/lru"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
+	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/hold"
 )
 
@@ -19,6 +20,8 @@ import (
 type Trimmer struct {
 	// families holds the last parts seen of each controller's pods, by the controller's UID.
 	families *lru.Cache
+	texts    interned[string]
+	lists    interned[corev1.ResourceList]
 }
 
 // New returns a Trimmer for one cache.
@@ -26,23 +29,28 @@ func New() *Trimmer {
 	return &Trimmer{families: lru.New(mostFamilies)}
 }
 
-// Object trims in place, and may be applied again. Afterwards a pod shares memory with its siblings, and must not be changed.
+// Object trims in place, and may be applied again. Afterwards the object shares memory with others, and must not be changed.
 func (t *Trimmer) Object(item any) {
 	switch o := item.(type) {
 	case *corev1.Pod:
-		podSpec(&o.Spec)
-		podStatus(&o.Status)
+		t.podSpec(&o.Spec)
+		t.podStatus(&o.Status)
+		t.internPod(o)
 		t.share(o)
 		if hold.HasAppliedTolerations(o) {
 			// A hold must see this, so that it leaves the pod unchanged.
 			return
 		}
 	case *corev1.Node:
-		o.Status.Images = nil
+		o.Labels, o.Status.Images = t.labels(o.Labels), nil
+		o.Status.Capacity, o.Status.Allocatable = t.resources(o.Status.Capacity), t.resources(o.Status.Allocatable)
 		if hold.HasOwnCordon(o) {
 			// The record of who wrote which field is the proof that the cordon is still ours.
 			return
 		}
+	case *karpv1.NodeClaim:
+		o.Labels = t.labels(o.Labels)
+		o.Status.Capacity, o.Status.Allocatable = t.resources(o.Status.Capacity), t.resources(o.Status.Allocatable)
 	case *joinerv1.NodeDisruption:
 		o.Status.Evicted = nil
 	case *resourcev1.ResourceClaim:
@@ -54,28 +62,28 @@ func (t *Trimmer) Object(item any) {
 		delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
 		o.Spec.Spec.Devices.Config = nil
 	case *corev1.PodTemplate:
-		workload(o, &o.Template)
+		t.workload(o, &o.Template)
 	case *appsv1.DaemonSet:
-		workload(o, &o.Spec.Template)
+		t.workload(o, &o.Spec.Template)
 	case *appsv1.Deployment:
-		workload(o, &o.Spec.Template)
+		t.workload(o, &o.Spec.Template)
 	case *appsv1.ReplicaSet:
-		workload(o, &o.Spec.Template)
+		t.workload(o, &o.Spec.Template)
 	case *appsv1.StatefulSet:
-		workload(o, &o.Spec.Template)
+		t.workload(o, &o.Spec.Template)
 	}
 	if object, ok := item.(metav1.Object); ok && object.GetManagedFields() != nil {
 		object.SetManagedFields(nil)
 	}
 }
 
-func workload(object metav1.Object, template *corev1.PodTemplateSpec) {
+func (t *Trimmer) workload(object metav1.Object, template *corev1.PodTemplateSpec) {
 	delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
-	podSpec(&template.Spec)
+	t.podSpec(&template.Spec)
 }
 
-func podSpec(spec *corev1.PodSpec) {
-	spec.Containers, spec.InitContainers = keep(spec.Containers, container), keep(spec.InitContainers, container)
+func (t *Trimmer) podSpec(spec *corev1.PodSpec) {
+	spec.Containers, spec.InitContainers = keep(spec.Containers, t.container), keep(spec.InitContainers, t.container)
 	spec.Volumes = keep(spec.Volumes, func(v *corev1.Volume) (corev1.Volume, bool) {
 		return *v,
 			v.Projected == nil && v.ConfigMap == nil && v.Secret == nil && v.DownwardAPI == nil && v.EmptyDir == nil && v.HostPath == nil
@@ -83,25 +91,29 @@ func podSpec(spec *corev1.PodSpec) {
 	spec.EphemeralContainers, spec.SecurityContext, spec.ImagePullSecrets, spec.HostAliases, spec.DNSConfig = nil, nil, nil, nil, nil
 }
 
-func container(c *corev1.Container) (corev1.Container, bool) {
-	return corev1.Container{Name: c.Name, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy}, true
+func (t *Trimmer) container(c *corev1.Container) (corev1.Container, bool) {
+	return corev1.Container{Name: c.Name, Resources: t.requirements(c.Resources), Ports: c.Ports, RestartPolicy: c.RestartPolicy}, true
 }
 
-func podStatus(status *corev1.PodStatus) {
-	status.ContainerStatuses = keep(status.ContainerStatuses, containerStatus)
-	status.InitContainerStatuses = keep(status.InitContainerStatuses, containerStatus)
+func (t *Trimmer) podStatus(status *corev1.PodStatus) {
+	status.ContainerStatuses = keep(status.ContainerStatuses, t.containerStatus)
+	status.InitContainerStatuses = keep(status.InitContainerStatuses, t.containerStatus)
 	status.Conditions = keep(status.Conditions, func(c *corev1.PodCondition) (corev1.PodCondition, bool) {
 		return corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason, LastTransitionTime: c.LastTransitionTime},
 			c.Type == corev1.PodScheduled || c.Type == corev1.PodReady || c.Type == corev1.PodResizePending ||
 				c.Type == corev1.DisruptionTarget
 	})
 	status.EphemeralContainerStatuses, status.HostIPs, status.PodIPs = nil, nil, nil
+	status.HostIP, status.PodIP = "", ""
 }
 
 // containerStatus keeps what a resize in progress shows in, restarts, and when a container that is not ready was started.
-func containerStatus(c *corev1.ContainerStatus) (corev1.ContainerStatus, bool) {
+func (t *Trimmer) containerStatus(c *corev1.ContainerStatus) (corev1.ContainerStatus, bool) {
 	kept := corev1.ContainerStatus{
-		Name: c.Name, Ready: c.Ready, RestartCount: c.RestartCount, AllocatedResources: c.AllocatedResources, Resources: c.Resources,
+		Name: c.Name, Ready: c.Ready, RestartCount: c.RestartCount, AllocatedResources: t.resources(c.AllocatedResources),
+	}
+	if c.Resources != nil {
+		kept.Resources = new(t.requirements(*c.Resources))
 	}
 	if !c.Ready {
 		kept.State.Running = c.State.Running

@@ -3,6 +3,7 @@ package trim
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"testing"
@@ -67,6 +68,52 @@ func TestSiblingsShareOnlyWhatIsEqual(t *testing.T) {
 	if &pods[0].Spec.Containers[0] != &pods[1].Spec.Containers[0] ||
 		&pods[0].Status.ContainerStatuses[0] != &pods[1].Status.ContainerStatuses[0] {
 		t.Error("equal pods each have their own containers")
+	}
+}
+
+func TestSiblingsHaveOneSizeKeyUnlessTheirSizesMayDiffer(t *testing.T) {
+	tests := map[string]struct {
+		change func(*corev1.Pod)
+		equal  bool
+	}{
+		"another node":        {func(pod *corev1.Pod) { pod.Spec.NodeName = "other" }, true},
+		"other limits":        {func(pod *corev1.Pod) { pod.Spec.Containers[0].Resources.Limits = cores("9") }, false},
+		"another allocation":  {func(pod *corev1.Pod) { pod.Status.ContainerStatuses[0].AllocatedResources = cores("9") }, false},
+		"an overhead":         {func(pod *corev1.Pod) { pod.Spec.Overhead = cores("1") }, false},
+		"pod-level resources": {func(pod *corev1.Pod) { pod.Spec.Resources = &corev1.ResourceRequirements{Requests: cores("9")} }, false},
+		"a resize that is infeasible": {func(pod *corev1.Pod) {
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodResizePending, Reason: corev1.PodReasonInfeasible}}
+		}, false},
+	}
+	for name, tc := range tests {
+		trimmer, a, b := New(), replica("a", "1"), replica("b", "1")
+		tc.change(b)
+		trimmer.Object(a)
+		trimmer.Object(b)
+		if equal := SizeKeyOf(a) == SizeKeyOf(b); equal != tc.equal {
+			t.Errorf("with %s, the keys are equal: %t", name, equal)
+		}
+	}
+}
+
+func TestObjectsShareOnlyEqualResources(t *testing.T) {
+	trimmer, lists := New(), []corev1.ResourceList{
+		cores("1"), cores("1"), cores("1001m"), {corev1.ResourceMemory: resource.MustParse("1")},
+		{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("1")}, {}, nil,
+	}
+	var addresses []uintptr
+	for _, list := range lists {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"a": "b", "b": ""}}}
+		node.Status.Capacity = list
+		whole := node.DeepCopy()
+		trimmer.Object(node)
+		if diff := cmp.Diff(whole, node); diff != "" {
+			t.Error(diff)
+		}
+		addresses = append(addresses, reflect.ValueOf(node.Status.Capacity).Pointer())
+	}
+	if addresses[0] != addresses[1] {
+		t.Error("equal Nodes each have their own capacity")
 	}
 }
 
