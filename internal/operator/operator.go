@@ -102,7 +102,7 @@ func newManager(
 ) (manager.Manager, error) {
 	restConfig = rest.CopyConfig(restConfig)
 	restConfig.QPS, restConfig.Burst = float32(settings.ClientQPS), settings.ClientBurst
-	restConfig.UserAgent = "joiner/" + settings.Version
+	restConfig.UserAgent, restConfig.Dial = "joiner/"+settings.Version, dial
 	restConfig.Wrap(series.MeasureRequests)
 	restConfig.Wrap(sanitize.New().Transport)
 	if settings.DryRun {

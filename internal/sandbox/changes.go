@@ -4,13 +4,16 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -24,6 +27,7 @@ type Change struct {
 // etcdEntry and etcdResponse are what is needed of etcd's JSON API.
 type etcdEntry struct {
 	Key, Value []byte
+	Revision   int64 `json:"mod_revision,string"`
 }
 
 type etcdResponse struct {
@@ -40,11 +44,24 @@ type etcdResponse struct {
 
 // Follow calls see with every change under these keys of etcd, such as "pods" or "karpenter.sh", from the
 // sandbox's start until ctx ends. Unlike the API's watches, it gives all kinds in one order and misses nothing
-// when the API server restarts. It must be called before etcd is first compacted, five minutes after the start.
+// when the API server or etcd restarts. It must be called before etcd is first compacted, five minutes after the start.
 func (s *Sandbox) Follow(ctx context.Context, keys []string, see func(Change)) error {
+	var seen int64
+	return wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		if err := s.followAfter(ctx, &seen, keys, see); !errors.Is(err, errEtcdAway) {
+			return false, err
+		}
+		return false, nil
+	})
+}
+
+var errEtcdAway = errors.New("etcd does not answer")
+
+// followAfter is Follow for one connection. It keeps the revision that was last seen up to date.
+func (s *Sandbox) followAfter(ctx context.Context, seen *int64, keys []string, see func(Change)) error {
 	const root, pastRoot = "/registry/", "/registry0"
 	body, err := json.Marshal(map[string]any{"create_request": map[string]any{
-		"key": []byte(root), "range_end": []byte(pastRoot), "start_revision": 1, "prev_kv": true,
+		"key": []byte(root), "range_end": []byte(pastRoot), "start_revision": *seen + 1, "prev_kv": true,
 	}})
 	if err != nil {
 		return err
@@ -58,21 +75,22 @@ func (s *Sandbox) Follow(ctx context.Context, keys []string, see func(Change)) e
 	}}}
 	response, err := etcd.Do(request)
 	if err != nil {
-		return fmt.Errorf("watching etcd: %w", err)
+		return errEtcdAway
 	}
 	defer func() { _ = response.Body.Close() }()
 
 	stream, objects := json.NewDecoder(response.Body), serializer.NewCodecFactory(s.Client.Scheme()).UniversalDeserializer()
 	for {
 		var next etcdResponse
-		if err := stream.Decode(&next); err != nil {
-			return fmt.Errorf("watching etcd (%s): %w", response.Status, err)
+		if err := stream.Decode(&next); err != nil || next.Error != nil {
+			return errEtcdAway
 		}
-		if next.Error != nil || next.Result.Canceled {
-			return fmt.Errorf("etcd has ended the watch: %s", next.Error)
+		if next.Result.Canceled {
+			return fmt.Errorf("etcd has ended the watch after revision %d", *seen)
 		}
 		for _, event := range next.Result.Events {
 			entry, gone := event.KV, event.Type == "DELETE"
+			*seen = entry.Revision
 			if !slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(string(entry.Key), root+key+"/") }) {
 				continue
 			}

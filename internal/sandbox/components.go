@@ -34,7 +34,7 @@ func (c Component) arguments(port int) []string {
 	switch c {
 	case Etcd:
 		return []string{
-			"--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap", "--log-level=error",
+			"--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap", "--log-level=error", "--quota-backend-bytes=8589934592",
 			"--listen-client-urls=" + etcdClientURL, "--advertise-client-urls=" + etcdClientURL,
 			"--listen-peer-urls=" + etcdPeerURL, "--initial-advertise-peer-urls=" + etcdPeerURL,
 			"--initial-cluster=default=" + etcdPeerURL,

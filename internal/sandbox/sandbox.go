@@ -175,11 +175,18 @@ func (s *Sandbox) launch(component Component) error {
 	if s.running[component] != nil {
 		return nil
 	}
+	if component == Etcd {
+		if err := s.removeEtcdSockets(); err != nil {
+			return err
+		}
+	}
 	arguments := append(component.arguments(s.port), s.options.flagsOf(component)...)
 	cmd := exec.Command(filepath.Join(s.binaries, string(component)), arguments...) //nolint:noctx // Its group ends it.
 	cmd.Dir = s.group.dir
-	// Nothing of the user's environment leaks in. Memory is spent to save on garbage collection.
-	cmd.Env = []string{"HOME=" + s.group.dir, "TMPDIR=" + s.group.dir, "GOGC=300", "ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH}
+	// Nothing of the user's environment leaks in. Memory is spent to save on garbage collection, up to a limit.
+	cmd.Env = []string{
+		"HOME=" + s.group.dir, "TMPDIR=" + s.group.dir, "GOGC=300", "GOMEMLIMIT=6GiB", "ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH,
+	}
 	p, err := s.Spawn(string(component), cmd)
 	if err == nil {
 		s.running[component] = p

@@ -14,17 +14,19 @@ const chaosLease = "joiner-leader-election"
 // replica is a controller that is started again whenever it exits, as by a kubelet.
 type replica struct {
 	*controller
+	network *relay
 	// earlier is how much of the log its earlier runs wrote.
 	earlier int
 }
 
 func (c *chaos) startReplicas() {
 	// A starting API server refuses everyone for a moment, so the identity is not given as the chart's, for which a refusal fails the test.
-	flags := []string{
-		"--kubeconfig=" + c.chartIdentity("sim", chaosLease),
-		"--disable-leader-election=false", "--leader-election-name=" + chaosLease, "--leader-election-namespace=default",
+	identity := c.chartIdentity("sim", chaosLease)
+	for range 2 {
+		network := c.startRelay(identity)
+		c.replicas = append(c.replicas, &replica{network: network, controller: c.startEager("--kubeconfig="+network.kubeconfig,
+			"--disable-leader-election=false", "--leader-election-name="+chaosLease, "--leader-election-namespace=default")})
 	}
-	c.replicas = []*replica{{controller: c.startEager(flags...)}, {controller: c.startEager(flags...)}}
 }
 
 func (r *replica) killAndRestart() {
@@ -34,9 +36,9 @@ func (r *replica) killAndRestart() {
 }
 
 // restartExited starts the replicas that have exited, which they do when they lose the Lease or cannot reach the API server.
-func (c *chaos) restartExited() {
+func (c *chaos) restartExited(except ...*replica) {
 	for _, r := range c.replicas {
-		if !r.Running() {
+		if !r.Running() && !slices.Contains(except, r) {
 			c.journal.note("%s has exited by itself: %s", r.Name, r.Tail(1))
 			r.killAndRestart()
 			c.checker.restartPeriod()

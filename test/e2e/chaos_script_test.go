@@ -65,8 +65,8 @@ type round struct {
 	fault joinerv1.SimFault
 	// size, from 0 to 1, says how far to scale, or which instance is hit.
 	size float64
-	// restartAPI kills the API server at the round's milestone. The leader is then killed at the next.
-	restartAPI bool
+	// outage begins at the round's milestone. The leader is then killed at the next.
+	outage outage
 	// The leader is left alone for the delay, and then killed at this milestone.
 	delay     time.Duration
 	milestone milestone
@@ -81,14 +81,14 @@ func drawScript(seed uint64, kills int) []round {
 		lateLists, noCapacity, hooksBlock, hooksFail)
 	admissions := shuffledCycle(random, admitsAll, admitsAll, refusesTaints, refusesToleration, hangsOnEvictions)
 	faults := shuffledCycle(random, joinerv1.NeverJoins, joinerv1.NeverReady, joinerv1.DiesAtBoot, joinerv1.PodsNeverReady)
-	restarts := shuffledCycle(random, append(make([]bool, 9), true)...)
+	outages := shuffledCycle(random, append(make([]outage, 7), partition, etcdRestart, apiRestart)...)
 	killPoints := shuffledCycle(random, milestones()...)
 	script := make([]round, kills)
 	for i := range script {
 		script[i] = round{
 			clusterChange: changes(), serviceFault: serviceFaults(), admission: admissions(), size: random.Float64(),
-			restartAPI: restarts(),
-			delay:      time.Duration(random.Int64N(int64(2 * time.Second))), milestone: killPoints(),
+			outage: outages(),
+			delay:  time.Duration(random.Int64N(int64(2 * time.Second))), milestone: killPoints(),
 		}
 		if script[i].clusterChange == badImage {
 			script[i].fault = faults()

@@ -177,9 +177,8 @@ func (c *chaos) runRound(r round, number int) {
 	c.setAdmission(r.admission)
 	c.applyChange(r, number)
 	c.checker.beginPeriod(c.demand())
-	if r.restartAPI {
-		c.awaitLeader()
-		c.restartAPI(c.awaitMilestone(r.milestone))
+	if r.outage != noOutage {
+		c.causeOutage(r)
 	}
 	leader := c.awaitLeader()
 	holder := *c.lease().Spec.HolderIdentity
@@ -198,21 +197,6 @@ func (c *chaos) runRound(r round, number int) {
 	if at != "" {
 		c.journal.count("kills at a write")
 	}
-}
-
-// restartAPI tries several times, since an API server that is short of CPU gives up its start after a minute.
-func (c *chaos) restartAPI(at milestone) {
-	c.journal.count("API restarts")
-	var err error
-	for range 5 {
-		c.Kill(sandbox.APIServer)
-		c.journal.note("KILLED the API server at: %s", at)
-		if err = c.Resume(c.ctx, sandbox.APIServer); err == nil {
-			break
-		}
-	}
-	c.must(err)
-	c.journal.note("the API server is back")
 }
 
 // awaitMilestone returns the milestone that came, if any did.
