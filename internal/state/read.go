@@ -58,7 +58,8 @@ func (c *Client) currentStore(ctx context.Context, kind client.Object) (toolscac
 	if err != nil {
 		return nil, err
 	}
-	if err := c.List(ctx, list, client.Limit(1), client.UnsafeDisableDeepCopy); err != nil {
+	// Any listing waits for that. No namespace has this name, so this one visits no object.
+	if err := c.List(ctx, list, client.InNamespace("-")); err != nil {
 		return nil, err
 	}
 	informer, err := c.cache.GetInformer(ctx, kind)

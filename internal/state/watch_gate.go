@@ -151,6 +151,10 @@ func (i *gatedInformer) list(ctx context.Context, options metav1.ListOptions) (r
 	if err != nil {
 		return nil, i.failed(err)
 	}
+	if !i.SharedIndexInformer.HasSynced() && i.behind.Load() != nil {
+		// A server that refuses to stream the first listing sends it in pages, for minutes in a large cluster. That is no outage.
+		i.behind.Store(&outage{since: time.Now()})
+	}
 	i.listed, err = meta.NewAccessor().ResourceVersion(list)
 	return list, err
 }
