@@ -5,13 +5,10 @@ import (
 	"slices"
 	"time"
 
-	etcd "go.etcd.io/etcd/client/v3"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/util/workqueue"
@@ -21,6 +18,7 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/nodeclaim"
 	"github.com/joiner-autoscaler/joiner/internal/provider/sim/kubelet"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
+	"github.com/joiner-autoscaler/joiner/internal/state/trim"
 	"github.com/joiner-autoscaler/joiner/test/scenario"
 )
 
@@ -152,26 +150,16 @@ func replicate(sample *corev1.Pod, node string) *corev1.Pod {
 	return &pod
 }
 
-// storePods writes pods to the sandbox's etcd. The API server serves them like any others, and
-// is spared admitting each pod and its status, which would take longer than all that is measured.
-func (w *world) storePods(pods []*corev1.Pod) {
-	store, err := etcd.NewFromURL(w.EtcdURL())
-	w.must(err)
-	defer store.Close()
-	encoder := protobuf.NewSerializer(w.Client.Scheme(), w.Client.Scheme())
-	for batch := range slices.Chunk(pods, 250) {
-		// Each needs a revision of its own, or a watch that is resumed between two of them would miss the second.
-		for _, pod := range batch {
-			stored, err := runtime.Encode(encoder, pod)
-			w.must(err)
-			_, err = store.Put(w.ctx, "/registry/pods/"+pod.Namespace+"/"+pod.Name, string(stored))
-			w.must(err)
+// mostNodesWithWholePods keeps the memory of etcd and the API server under 10 GB.
+const mostNodesWithWholePods = 1000
+
+// lighten drops the parts of a pod that the controller's cache would drop, which makes its start cheaper and changes nothing after that.
+func lighten(pod *corev1.Pod) {
+	trim.New().Object(pod)
+	for _, containers := range [][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
+		for i := range containers {
+			containers[i].Image = "example.invalid/required"
 		}
-		// A watch that falls too far behind is closed, so the API server gets time to pass them on.
-		w.until("the API server has the pods", func() bool {
-			key := client.ObjectKeyFromObject(batch[len(batch)-1])
-			return w.Client.Get(w.ctx, key, &corev1.Pod{}, &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: "0"}}) == nil
-		})
 	}
 }
 
@@ -181,6 +169,11 @@ func (w *world) fillNodes(objects *snapshot.Objects, nodes []string) []*corev1.P
 		d.Spec.Template.Spec.Containers[0].Resources.Requests = requests("500m", fmt.Sprint(512+i%5*64, "Mi"))
 	}
 	samples := w.createWorkloads(objects, func(pod *corev1.Pod) corev1.PodStatus { return scenario.RunningStatus(pod, time.Now()) })
+	if len(nodes) > mostNodesWithWholePods {
+		for _, sample := range samples {
+			lighten(sample)
+		}
+	}
 	var pods, daemons []*corev1.Pod
 	for i, d := range objects.Deployments {
 		for range *d.Spec.Replicas {
@@ -192,6 +185,6 @@ func (w *world) fillNodes(objects *snapshot.Objects, nodes []string) []*corev1.P
 			daemons = append(daemons, replicate(sample, node))
 		}
 	}
-	w.storePods(slices.Concat(pods, daemons))
+	w.storePods(slices.Concat(pods, daemons), 100)
 	return pods
 }

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"bufio"
+	"bytes"
 	"fmt"
 	"net/http"
 	"strings"
@@ -36,11 +38,21 @@ func (m *meter) writes() tally {
 	response, err := http.DefaultClient.Do(request)
 	w.must(err)
 	defer response.Body.Close()
+	// The series of pods and nodes would take long to parse.
+	const family = "client_go_request_duration_seconds"
+	var wanted bytes.Buffer
+	lines := bufio.NewScanner(response.Body)
+	for lines.Scan() {
+		if bytes.HasPrefix(bytes.TrimPrefix(lines.Bytes(), []byte("# TYPE ")), []byte(family)) {
+			wanted.WriteString(lines.Text() + "\n")
+		}
+	}
+	w.must(lines.Err())
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(response.Body)
+	families, err := parser.TextToMetricFamilies(&wanted)
 	w.must(err)
 	counts := tally{}
-	for _, series := range families["client_go_request_duration_seconds"].GetMetric() {
+	for _, series := range families[family].GetMetric() {
 		labels := map[string]string{}
 		for _, pair := range series.GetLabel() {
 			labels[pair.GetName()] = pair.GetValue()

@@ -5,16 +5,24 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/prometheus/procfs"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	bufferv1 "github.com/joiner-autoscaler/joiner/api/autoscaling/v1beta1"
 	"github.com/joiner-autoscaler/joiner/api/crds"
+	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
+	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/sandbox"
 	"github.com/joiner-autoscaler/joiner/test/scenario"
 )
@@ -77,7 +85,7 @@ func TestLoadBurst(t *testing.T) {
 			Seconds float64 `json:"seconds"`
 		}
 		cpu, _ := m.cpuDuring(func() {
-			w.storePods(pods)
+			w.storePods(pods, 1)
 			m.awaitLines(`"finished batch"`, 1)
 		})
 		w.must(json.Unmarshal([]byte(m.logged(`"finished batch"`)[0]), &batch))
@@ -107,11 +115,15 @@ func TestLoadBurst(t *testing.T) {
 	})
 }
 
-// TestLoadCluster measures a settled cluster of 1,000 nodes and 30,000 pods.
+// TestLoadCluster measures a settled cluster of 1,000 nodes and 30,000 pods. Five times that size needs about 10 GB.
 func TestLoadCluster(t *testing.T) {
 	atEachSize(t, func(t *testing.T, percent int) {
 		w := newAPIWorld(t)
-		w.measureCluster(w.buildCluster(10 * percent))
+		pods := w.buildCluster(10 * percent)
+		m := w.startMetered("--adoption-grace=0s")
+		defer m.stop()
+		w.measureCluster(m, pods)
+		w.measureCommands(pods[0])
 	})
 }
 
@@ -125,36 +137,59 @@ func (w *world) buildCluster(count int) []*corev1.Pod {
 
 	m := w.startMetered()
 	var nodes []string
-	cpu, _ := m.cpuDuring(func() { nodes = w.launchNodes(m, pool, count) })
-	writes := m.writes()
+	cpu, _ := m.cpuDuring(func() { nodes = w.launchNodes(m, pool, count/10) })
+	writes := m.awaitSilence(5 * time.Second)
 	m.stop()
 	w.figure("nodes, and pods beside the DaemonSets'", "%d, %d", count, count*podsPerNode)
-	w.figure("CPU to launch the nodes", "%.1f s", cpu)
-	w.figure("writes to launch the nodes", "%d %v", writes.total(), writes)
+	w.figure("CPU to launch a tenth of the nodes", "%.1f s", cpu)
+	w.figure("writes to launch them", "%d %v", writes.total(), writes)
 
-	pods := w.fillNodes(objects, nodes)
+	pods := w.fillNodes(objects, append(nodes, w.copyNodes(9)...))
+	// Each of these gives more loops work to do. With a buffer, provisioning plans although no pod is pending.
+	spare := &corev1.PodTemplate{ObjectMeta: workloadMeta("spare"), Template: podTemplate("spare", "1m", "1Mi")}
+	team := teamPool("team", pool.Name, nil)
+	team.Namespace = metav1.NamespaceDefault
+	w.create(savingsPlan("compute", fmt.Sprint(count/5)), spare, team,
+		&joinerv1.NodePoolPolicy{
+			ObjectMeta: metav1.ObjectMeta{Name: pool.Name},
+			Spec:       joinerv1.NodePoolPolicySpec{Teams: joinerv1.Teams{NamespaceSelector: &metav1.LabelSelector{}}},
+		},
+		&bufferv1.CapacityBuffer{ObjectMeta: workloadMeta("spare"), Spec: bufferv1.CapacityBufferSpec{
+			PodTemplateRef: &bufferv1.LocalObjectRef{Name: spare.Name}, Replicas: new(int32(1)),
+		}})
 	w.update(pool, func() { pool.Spec.Disruption.ConsolidateAfter = "0s" })
 	w.figure("size of a pod, in protobuf", "%d bytes", pods[0].Size())
 	return pods
 }
 
-func (w *world) measureCluster(pods []*corev1.Pod) {
+func (w *world) measureCluster(m *meter, pods []*corev1.Pod) {
 	// The idle window spans several rounds of the periodic loops, whose cost is uneven.
-	const idleWindow, churnWindow = 2 * time.Minute, 30 * time.Second
-	m := w.startMetered("--adoption-grace=0s")
-	defer m.stop()
+	const scrapePeriod, idleScrapes, churnWindow = 30 * time.Second, 4, 30 * time.Second
 	w.figure("CPU to start", "%.1f s", m.cpu())
 	settled := m.awaitSilence(40 * time.Second)
 	w.figure("writes after the start", "%d %v", settled.total(), settled)
 
-	cpu, wall := m.cpuDuring(func() { time.Sleep(idleWindow) })
-	steady, _ := m.memory()
 	var idle tally
-	scrape, _ := m.cpuDuring(func() { idle = m.writes() })
-	w.figure("idle: CPU", "%.0f millicores", 1000*cpu/wall)
+	var scrapes []float64
+	var heartbeats sync.WaitGroup
+	nodes := w.nodes()
+	cpu, wall := m.cpuDuring(func() {
+		heartbeats.Go(func() { w.reportStatus(nodes, idleScrapes*scrapePeriod) })
+		ticks := time.NewTicker(scrapePeriod)
+		defer ticks.Stop()
+		for range idleScrapes {
+			scrape, _ := m.cpuDuring(func() { idle = m.writes() })
+			scrapes = append(scrapes, scrape)
+			<-ticks.C
+		}
+	})
+	heartbeats.Wait()
+	steady, _ := m.memory()
+	w.figure("idle: CPU, with scrapes and Nodes' reports", "%.0f millicores", 1000*cpu/wall)
 	w.figure("idle: writes", "%d %v", idle.since(settled).total(), idle.since(settled))
 	w.figure("idle: memory", "%.0f MB", steady)
-	w.figure("CPU for a scrape of the metrics", "%.2f s", scrape)
+	// Other loops run during some of them.
+	w.figure("CPU during a scrape of the metrics", "%.2f to %.2f s", slices.Min(scrapes), slices.Max(scrapes))
 
 	replaced := 0
 	cpu, wall = m.cpuDuring(func() { replaced = w.replacePods(pods, churnWindow) })
@@ -186,4 +221,34 @@ func (w *world) replacePods(pods []*corev1.Pod, period time.Duration) (replaced 
 		pods[at] = next
 	}
 	return replaced
+}
+
+// reportStatus writes the Nodes' status for a while, at the pace of kubelets: each once in five minutes.
+func (w *world) reportStatus(nodes []corev1.Node, period time.Duration) {
+	ticks := time.NewTicker(5 * time.Minute / time.Duration(len(nodes)))
+	defer ticks.Stop()
+	for i, end := 0, time.Now().Add(period); (<-ticks.C).Before(end); i++ {
+		patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","lastHeartbeatTime":%q}]}}`, time.Now().Format(time.RFC3339))
+		if err := w.Client.Status().Patch(w.ctx, &nodes[i%len(nodes)], client.RawPatch(types.StrategicMergePatchType, patch)); err != nil {
+			w.t.Error(err)
+			return
+		}
+	}
+}
+
+// measureCommands runs the commands that read a cluster.
+func (w *world) measureCommands(pod *corev1.Pod) {
+	pool := w.claims(client.Limit(1))[0].Labels[karpv1.LabelNodePool]
+	for _, args := range [][]string{
+		{"status"}, {"history"}, {"rollout", "status", pool}, {"plan"}, {"explain", "node/" + pod.Spec.NodeName}, {"pause"}, {"resume"},
+	} {
+		cmd := exec.CommandContext(w.ctx, joinerBinary(), append(args, "--kubeconfig="+w.Kubeconfig)...)
+		cmd.Env = []string{"HOME=" + w.Path(""), "AWS_EC2_METADATA_DISABLED=true"}
+		output, err := cmd.CombinedOutput()
+		if err != nil {
+			w.t.Errorf("joiner %v: %v\n%s", args, err, output)
+			continue
+		}
+		w.figure("CPU for joiner "+args[0], "%.2f s", (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds())
+	}
 }
