@@ -38,10 +38,14 @@ func (p *podReconciler) Reconcile(ctx context.Context, request reconcile.Request
 	if err == nil {
 		err = p.client.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, &instance)
 	}
+	var others corev1.PodList
+	if err == nil && pod.Status.StartTime == nil {
+		err = p.client.List(ctx, &others, client.MatchingFields{nodeNameField: instance.Name})
+	}
 	if err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	step := nextStep(&pod, &instance, time.Now())
+	step := nextStep(&pod, others.Items, &instance, time.Now())
 	switch {
 	case step.status != nil:
 		updated := pod.DeepCopy()

@@ -5,7 +5,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	"github.com/joiner-autoscaler/joiner/internal/kube"
@@ -18,7 +19,8 @@ type step struct {
 	recheck time.Duration
 }
 
-func nextStep(pod *corev1.Pod, instance *joinerv1.SimInstance, now time.Time) step {
+// nextStep needs the instance's other pods only for a pod that has no start time.
+func nextStep(pod *corev1.Pod, others []corev1.Pod, instance *joinerv1.SimInstance, now time.Time) step {
 	switch {
 	case !instance.Status.Joined, instance.Spec.Unreachable:
 		return step{}
@@ -26,14 +28,21 @@ func nextStep(pod *corev1.Pod, instance *joinerv1.SimInstance, now time.Time) st
 		return stop(pod, now)
 	case kube.IsFinished(pod):
 		return step{}
-	case conditionsOf(instance, now)[0].Status != corev1.ConditionTrue:
-		return step{recheck: soonest(now, instance.Spec.ReadyAt.Time)}
+	}
+	if pod.Status.StartTime == nil {
+		if lacking := lackingResource(pod, others, instance.Spec.Allocatable); lacking != "" {
+			return step{status: rejectedStatus(pod, lacking, now)}
+		}
+	}
+	if !canStart(pod, instance, now) {
+		waiting := step{recheck: soonest(now, instance.Spec.ReadyAt.Time)}
+		if pod.Status.StartTime == nil {
+			waiting.status = statusOf(pod, corev1.PodPending, false, now)
+		}
+		return waiting
 	}
 
-	started := now
-	if pod.Status.StartTime != nil {
-		started = pod.Status.StartTime.Time
-	}
+	started := startOfContainers(pod, now)
 	startTime, _ := duration(pod, joinerv1.SimStartTimeAnnotation)
 	probing, probesPass := probeTime(pod)
 	readyAt := started.Add(max(startTime, probing))
@@ -53,6 +62,38 @@ func nextStep(pod *corev1.Pod, instance *joinerv1.SimInstance, now time.Time) st
 	return next
 }
 
+// lackingResource returns what the pods that were admitted have left too little of, if anything.
+func lackingResource(pod *corev1.Pod, others []corev1.Pod, allocatable corev1.ResourceList) corev1.ResourceName {
+	requestsOf := func(pod *corev1.Pod) corev1.ResourceList {
+		requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+		requests[corev1.ResourcePods] = *resource.NewQuantity(1, resource.DecimalSI)
+		return requests
+	}
+	var admitted []corev1.ResourceList
+	for i := range others {
+		if other := &others[i]; other.UID != pod.UID && other.Status.StartTime != nil && !kube.IsFinished(other) {
+			admitted = append(admitted, requestsOf(other))
+		}
+	}
+	wanted := requestsOf(pod)
+	for _, name := range []corev1.ResourceName{corev1.ResourcePods, corev1.ResourceCPU, corev1.ResourceMemory} {
+		left, limited := allocatable[name]
+		left = left.DeepCopy()
+		for _, requests := range admitted {
+			left.Sub(requests[name])
+		}
+		if own := wanted[name]; limited && !own.IsZero() && own.Cmp(left) > 0 {
+			return name
+		}
+	}
+	return ""
+}
+
+// canStart lets a pod on the host network run before the Node is Ready, as the pod that sets up the network must.
+func canStart(pod *corev1.Pod, instance *joinerv1.SimInstance, now time.Time) bool {
+	return pod.Spec.HostNetwork || conditionsOf(instance, now)[0].Status == corev1.ConditionTrue
+}
+
 func canTurnReady(pod *corev1.Pod, instance *joinerv1.SimInstance) bool {
 	if pod.Annotations[joinerv1.SimStartTimeAnnotation] == joinerv1.SimNever {
 		return false
@@ -70,8 +111,7 @@ func stop(pod *corev1.Pod, now time.Time) step {
 	switch {
 	case wait > 0 && pod.Status.Phase == corev1.PodRunning:
 		return step{recheck: wait}
-	case len(pod.Finalizers) > 0 && !kube.IsFinished(pod):
-		// A Job keeps its pod until it has seen it end. For other pods nobody looks, and the write is saved.
+	case !kube.IsFinished(pod):
 		return step{status: statusOf(pod, corev1.PodFailed, false, now)}
 	default:
 		return step{remove: grace > 0}
@@ -91,59 +131,4 @@ func isTrue(pod *corev1.Pod, conditionType corev1.PodConditionType) bool {
 
 func gatesOpen(pod *corev1.Pod) bool {
 	return !slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool { return !isTrue(pod, gate.ConditionType) })
-}
-
-func statusOf(pod *corev1.Pod, phase corev1.PodPhase, ready bool, now time.Time) *corev1.PodStatus {
-	status := pod.Status.DeepCopy()
-	status.Phase = phase
-	if status.StartTime == nil {
-		status.StartTime = new(metav1.NewTime(now))
-	}
-	setCondition(status, corev1.PodInitialized, true, now)
-	setCondition(status, corev1.ContainersReady, ready, now)
-	setCondition(status, corev1.PodReady, ready && gatesOpen(pod), now)
-
-	ended := func(code int32, reason string) corev1.ContainerState {
-		return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
-			ExitCode: code, Reason: reason, StartedAt: *status.StartTime, FinishedAt: metav1.NewTime(now),
-		}}
-	}
-	state := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: *status.StartTime}}
-	switch phase {
-	case corev1.PodSucceeded:
-		state = ended(0, "Completed")
-	case corev1.PodFailed:
-		state = ended(143, "Error")
-	}
-	containerStatus := func(container *corev1.Container, state corev1.ContainerState) corev1.ContainerStatus {
-		return corev1.ContainerStatus{
-			Name: container.Name, Image: container.Image, State: state, Ready: ready, Started: new(state.Running != nil),
-		}
-	}
-	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
-	for i := range pod.Spec.InitContainers {
-		container, initState := &pod.Spec.InitContainers[i], state
-		if !isSidecar(container) {
-			initState = ended(0, "Completed")
-		}
-		status.InitContainerStatuses = append(status.InitContainerStatuses, containerStatus(container, initState))
-	}
-	for i := range pod.Spec.Containers {
-		status.ContainerStatuses = append(status.ContainerStatuses, containerStatus(&pod.Spec.Containers[i], state))
-	}
-	return status
-}
-
-func setCondition(status *corev1.PodStatus, conditionType corev1.PodConditionType, holds bool, now time.Time) {
-	condition := corev1.PodCondition{Type: conditionType, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(now)}
-	if holds {
-		condition.Status = corev1.ConditionTrue
-	}
-	at := slices.IndexFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == conditionType })
-	switch {
-	case at < 0:
-		status.Conditions = append(status.Conditions, condition)
-	case status.Conditions[at].Status != condition.Status:
-		status.Conditions[at] = condition
-	}
 }

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 )
@@ -27,6 +29,9 @@ func TestNextStep(t *testing.T) {
 	job := func(p *pod, _ *simInstance) {
 		p.Spec.RestartPolicy, p.Finalizers = corev1.RestartPolicyNever, []string{"job"}
 	}
+	waited := func(p *pod, _ *simInstance) { p.Status = *statusOf(p, corev1.PodPending, false, now.Add(-time.Minute)) }
+	stopped := func(p *pod, _ *simInstance) { p.Status = *statusOf(p, corev1.PodFailed, false, now) }
+	hostNetwork := func(p *pod, _ *simInstance) { p.Spec.HostNetwork = true }
 	unreachable := func(_ *pod, m *simInstance) { m.Spec.Unreachable = true }
 	booting := func(_ *pod, m *simInstance) { m.Spec.ReadyAt = metav1.NewMicroTime(now.Add(time.Second)) }
 	gated := func(p *pod, _ *simInstance) { p.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "lb"}} }
@@ -35,7 +40,7 @@ func TestNextStep(t *testing.T) {
 		p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet"}}
 	}
 	broken := annotated(joinerv1.SimStartTimeAnnotation, joinerv1.SimNever)
-	markedUnready := func(p *pod, _ *simInstance) { setCondition(&p.Status, corev1.PodReady, false, now) }
+	markedUnready := func(p *pod, _ *simInstance) { setCondition(&p.Status, corev1.PodReady, false, "", now) }
 	runs := func(containers ...corev1.Container) edit {
 		return func(p *pod, _ *simInstance) { p.Spec.Containers = containers }
 	}
@@ -68,7 +73,11 @@ func TestNextStep(t *testing.T) {
 	}{
 		"a new pod starts":            {want: outcome{phase: corev1.PodRunning, ready: true}},
 		"a running pod is left alone": {edits: []edit{running}},
-		"it waits for its Node":       {[]edit{booting}, outcome{recheck: time.Second}},
+		"it waits for its Node":       {[]edit{booting}, outcome{phase: corev1.PodPending, recheck: time.Second}},
+		"unless on the host network":  {[]edit{booting, hostNetwork}, outcome{phase: corev1.PodRunning, ready: true}},
+		"its start time counts from the end of that wait": {
+			[]edit{waited, annotated(joinerv1.SimStartTimeAnnotation, "5s")}, outcome{phase: corev1.PodRunning, recheck: 5 * time.Second},
+		},
 		"a slow pod runs before it is Ready": {
 			[]edit{annotated(joinerv1.SimStartTimeAnnotation, "5s")}, outcome{phase: corev1.PodRunning, recheck: 5 * time.Second},
 		},
@@ -82,7 +91,8 @@ func TestNextStep(t *testing.T) {
 			[]edit{job, running, annotated(joinerv1.SimRunTimeAnnotation, "1m")}, outcome{phase: corev1.PodSucceeded},
 		},
 		"a server's pod never does": {edits: []edit{running, annotated(joinerv1.SimRunTimeAnnotation, "1m")}},
-		"a deleted pod goes":        {[]edit{running, deleted}, outcome{remove: true}},
+		"a deleted pod stops":       {[]edit{running, deleted}, outcome{phase: corev1.PodFailed}},
+		"and then goes":             {[]edit{running, deleted, stopped}, outcome{remove: true}},
 		"a slow one takes its time": {
 			[]edit{running, deleted, annotated(joinerv1.SimStopTimeAnnotation, "10s")}, outcome{recheck: 10 * time.Second},
 		},
@@ -109,9 +119,8 @@ func TestNextStep(t *testing.T) {
 			[]edit{running, deleted, execs("sh", "-c", "sleep 2.5;quit && sleep 10s")}, outcome{recheck: 12500 * time.Millisecond},
 		},
 		"a hook ends with the grace":       {[]edit{running, deleted, execs("sleep", "5m")}, outcome{recheck: 30 * time.Second}},
-		"other commands take no time":      {[]edit{running, deleted, execs("nosleep", "9")}, outcome{remove: true}},
-		"a pod that never ran has none":    {[]edit{deleted, runs(sleeps(5))}, outcome{remove: true}},
-		"a job's pod fails first":          {[]edit{job, running, deleted}, outcome{phase: corev1.PodFailed}},
+		"other commands take no time":      {[]edit{running, deleted, execs("nosleep", "9")}, outcome{phase: corev1.PodFailed}},
+		"a pod that never ran has none":    {[]edit{deleted, runs(sleeps(5))}, outcome{phase: corev1.PodFailed}},
 		"an unreachable instance keeps it": {edits: []edit{running, deleted, unreachable}},
 	}
 	for name, tc := range tests {
@@ -120,7 +129,7 @@ func TestNextStep(t *testing.T) {
 			for _, edit := range tc.edits {
 				edit(p, m)
 			}
-			step := nextStep(p, m, now)
+			step := nextStep(p, nil, m, now)
 			got := outcome{remove: step.remove, recheck: step.recheck}
 			if step.status != nil {
 				got.phase, got.ready = step.status.Phase, isTrue(&pod{Status: *step.status}, corev1.PodReady)
@@ -129,5 +138,33 @@ func TestNextStep(t *testing.T) {
 				t.Errorf("got %+v, want %+v", got, tc.want)
 			}
 		})
+	}
+}
+
+func TestAPodIsAdmittedIfTheStartedPodsLeaveRoom(t *testing.T) {
+	podOf := func(name, cpu string, phase corev1.PodPhase) corev1.Pod {
+		pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(name)}, Spec: corev1.PodSpec{Containers: []corev1.Container{{
+			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu)}},
+		}}}}
+		if phase != "" {
+			pod.Status = *statusOf(&pod, phase, false, time.Now())
+		}
+		return pod
+	}
+	allocatable := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2"), corev1.ResourcePods: resource.MustParse("2")}
+	tests := map[string]struct {
+		others []corev1.Pod
+		want   corev1.ResourceName
+	}{
+		"an exact fit":              {others: []corev1.Pod{podOf("a", "1", corev1.PodRunning)}},
+		"too little CPU":            {[]corev1.Pod{podOf("a", "1001m", corev1.PodRunning)}, corev1.ResourceCPU},
+		"too many pods":             {[]corev1.Pod{podOf("a", "0", corev1.PodRunning), podOf("b", "0", corev1.PodPending)}, corev1.ResourcePods},
+		"finished and unseen pods":  {others: []corev1.Pod{podOf("a", "2", corev1.PodFailed), podOf("b", "2", "")}},
+		"a later version of itself": {others: []corev1.Pod{podOf("new", "2", corev1.PodRunning)}},
+	}
+	for name, tc := range tests {
+		if got := lackingResource(new(podOf("new", "1", "")), tc.others, allocatable); got != tc.want {
+			t.Errorf("%s: it lacks %q, want %q", name, got, tc.want)
+		}
 	}
 }
