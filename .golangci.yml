@@ -282,7 +282,7 @@ linters:
             - {pkg: github.com/joiner-autoscaler/joiner/internal/operator, desc: imports point down}
         any-provider:
           list-mode: lax
-          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/provider/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/demo/**", "!**/internal/provider/**", "!$test"]
           allow:
             - github.com/joiner-autoscaler/joiner/internal/provider/offer # what all providers share
           deny:
@@ -298,11 +298,13 @@ linters:
             - {pkg: github.com/joiner-autoscaler/joiner/internal/provider/aws/awstest, desc: for tests only}
             - {pkg: github.com/joiner-autoscaler/joiner/internal/provider/clusterapi/capitest, desc: for tests only}
             - {pkg: github.com/joiner-autoscaler/joiner/internal/provider/remote/remotetest, desc: for tests only}
-            - {pkg: github.com/joiner-autoscaler/joiner/internal/sandbox/, desc: for tests only}
+            - {pkg: github.com/joiner-autoscaler/joiner/internal/sandbox/prometheustest, desc: for tests only}
+            - {pkg: github.com/joiner-autoscaler/joiner/internal/sandbox/sandboxtest, desc: for tests only}
+            - {pkg: github.com/joiner-autoscaler/joiner/internal/sandbox/tooltest, desc: for tests only}
             - {pkg: github.com/joiner-autoscaler/joiner/internal/state/statetest, desc: for tests only}
         sandbox:
           list-mode: lax
-          files: ["$all", "!**/test/**", "!**/bench/**", "!**/*test/*.go", "!**/internal/demo/**", "!$test"]
+          files: ["$all", "!**/test/**", "!**/bench/**", "!**/*test/*.go", "!**/internal/demo/**", "!**/internal/sandbox/**", "!$test"]
           deny:
             - {pkg: github.com/joiner-autoscaler/joiner/internal/sandbox, desc: only tests and the demo start a control plane}
         product:

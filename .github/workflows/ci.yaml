@@ -40,4 +40,5 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - run: .ci/run ${{ matrix.stage }}
+      # The tests on real kubelets need root.
+      - run: sudo --preserve-env env "PATH=$PATH" "GOCACHE=$HOME/.cache/go-build" "GOPATH=$HOME/go" HOME=/root .ci/run ${{ matrix.stage }}

@@ -11,6 +11,7 @@ import (
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	"github.com/joiner-autoscaler/joiner/internal/sandbox"
+	"github.com/joiner-autoscaler/joiner/internal/sandbox/machine"
 )
 
 // poolName names the NodePool, its policy and its NodeClass.
@@ -19,9 +20,10 @@ const poolName = "default"
 //go:embed pool.yaml
 var nodePool string
 
-func poolManifests(policy, class string) string {
+func poolManifests(policy, class, architecture string) string {
 	const object = "{apiVersion: joiner.dev/v1alpha1, kind: %s, metadata: {name: " + poolName + "}, spec: %s}\n---\n"
-	return "---\n" + fmt.Sprintf(object, "SimNodeClass", class) + fmt.Sprintf(object, "NodePoolPolicy", policy) + nodePool
+	return "---\n" + fmt.Sprintf(object, "SimNodeClass", class) + fmt.Sprintf(object, "NodePoolPolicy", policy) +
+		fmt.Sprintf(nodePool, architecture)
 }
 
 // shop is the demo's workload: the replicas of its Deployments, and their version.
@@ -58,7 +60,11 @@ spec:
     spec:
       nodeSelector: {karpenter.k8s.aws/instance-cpu: "4"}
       containers:
-        - {name: %[1]s, image: "example.com/%[1]s:%[3]s", resources: {requests: {cpu: %[4]q, memory: %[5]s}}}
+        - name: %[1]s
+          image: `+machine.BusyboxImage+`
+          command: [sh, -c, "trap exit TERM; echo %[1]s %[3]s on $HOSTNAME | tee /tmp/index.html; httpd -f -p 8080 -h /tmp & wait"]
+          readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 2}
+          resources: {requests: {cpu: %[4]q, memory: %[5]s}}
 `, name, replicas, s.version, cpu, memory)
 }
 

@@ -7,12 +7,16 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"strconv"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/joiner-autoscaler/joiner/api/crds"
 	"github.com/joiner-autoscaler/joiner/internal/cli/top"
+	"github.com/joiner-autoscaler/joiner/internal/provider/sim/kubelet"
 	"github.com/joiner-autoscaler/joiner/internal/sandbox"
 )
 
@@ -34,7 +38,10 @@ type Options struct {
 	Stay bool
 	// SkipTour only starts the workload, and implies Stay.
 	SkipTour bool
-	Catalogs top.Catalogs
+	// RealNodes gives each instance a real kubelet and containerd, which loads the archives in Images.
+	RealNodes bool
+	Images    []string
+	Catalogs  top.Catalogs
 	// Out gets the view of the cluster, and Messages the rest.
 	Out, Messages io.Writer
 }
@@ -44,6 +51,8 @@ type demo struct {
 	box        *sandbox.Sandbox
 	controller *sandbox.Process
 	presenter  presenter
+	// cloudFailure gets the error of the loop that boots and ends real nodes.
+	cloudFailure chan error
 	// last is the state that was last seen.
 	last state
 }
@@ -51,10 +60,14 @@ type demo struct {
 // Run gives the tour, and leaves nothing behind. Ending the context is a way to leave, not an error.
 func Run(ctx context.Context, options Options) error {
 	options.Stay = options.Stay || options.SkipTour
-	d := &demo{Options: options}
+	d := &demo{Options: options, cloudFailure: make(chan error, 1)}
 	fmt.Fprintln(d.Messages, "Starting a Kubernetes control plane on this computer.")
 	var err error
-	if d.box, err = sandbox.Start(ctx, sandbox.Options{CRDs: crds.All(), Progress: d.Messages}); err == nil {
+	cluster := sandbox.Options{CRDs: crds.All(), Progress: d.Messages}
+	if d.RealNodes {
+		cluster.RealNodes = &sandbox.RealNodes{Images: d.Images}
+	}
+	if d.box, err = sandbox.Start(ctx, cluster); err == nil {
 		err = d.present(ctx)
 		if stopErr := d.box.Stop(); stopErr != nil {
 			return errors.Join(err, stopErr)
@@ -74,13 +87,20 @@ func (d *demo) present(ctx context.Context) error {
 	if err := d.startController(); err != nil {
 		return err
 	}
-	fmt.Fprintf(d.Messages,
-		"The API server, the scheduler and Joiner are real. The instances are simulated, with EC2's sizes and prices.\n"+
-			"To look around from another terminal:\n\n    export KUBECONFIG=%s\n    kubectl get nodepools,nodeclaims,pods\n\n"+
-			"Joiner's log is %s\n",
-		d.box.Kubeconfig, d.controller.LogPath)
 	ctx, leave := context.WithCancel(ctx)
 	defer leave()
+	instances := "The instances are simulated"
+	if d.RealNodes {
+		instances = "Each instance is a real kubelet and containerd on this computer"
+		go func() {
+			d.cloudFailure <- kubelet.RunReal(log.IntoContext(ctx, logr.Discard()), d.box.Config, d.box.Machines)
+		}()
+	}
+	fmt.Fprintf(d.Messages,
+		"The API server, the scheduler and Joiner are real. %s, with EC2's sizes and prices.\n"+
+			"To look around from another terminal:\n\n    export KUBECONFIG=%s\n    kubectl get nodepools,nodeclaims,pods\n\n"+
+			"Joiner's log is %s\n",
+		instances, d.box.Kubeconfig, d.controller.LogPath)
 	watcher, err := top.Watch(ctx, d.box.Config, d.Catalogs)
 	if err != nil {
 		return err
@@ -120,7 +140,8 @@ func (d *demo) tour(ctx context.Context) error {
 
 func (d *demo) startController() (err error) {
 	cmd := exec.Command(d.Joiner, "run", "--provider=sim", "--kubeconfig="+d.box.Kubeconfig, "--sim-boot-time=2s-5s", //nolint:noctx // The sandbox ends it.
-		"--consolidation-delay=5s", "--eviction-cost=5s", "--disable-leader-election", "--metrics-port=0", "--health-probe-port=0")
+		"--consolidation-delay=5s", "--eviction-cost=5s", "--disable-leader-election", "--metrics-port=0", "--health-probe-port=0",
+		"--sim-kubelet="+strconv.FormatBool(!d.RealNodes))
 	// Every flag can be set by a variable, and the user's are not meant for this controller.
 	cmd.Env = []string{}
 	d.controller, err = d.box.Spawn("joiner", cmd)
@@ -148,8 +169,12 @@ func (d *demo) runStep(ctx context.Context, step step) error {
 func (d *demo) follow(ctx context.Context, done func(now state, still time.Duration) bool) error {
 	changedAt := time.Now()
 	return wait.PollUntilContextCancel(ctx, pollPeriod, true, func(ctx context.Context) (bool, error) {
-		if !d.controller.Running() {
+		select {
+		case <-d.controller.Done():
 			return false, d.controller.Failure()
+		case err := <-d.cloudFailure:
+			return false, err
+		default:
 		}
 		current, err := observe(ctx, d.box.Client, d.last)
 		if err := errors.Join(d.box.Check(), err); err != nil {

@@ -9,10 +9,10 @@ spec:
       requirements:
         - {key: karpenter.sh/capacity-type, operator: In, values: [spot, on-demand]}
         - {key: topology.kubernetes.io/zone, operator: In, values: [us-east-1a, us-east-1b, us-east-1c]}
-        - {key: kubernetes.io/arch, operator: In, values: [amd64]}
+        - {key: kubernetes.io/arch, operator: In, values: [%s]}
         - {key: karpenter.k8s.aws/instance-category, operator: In, values: [c, m, r]}
         - {key: karpenter.k8s.aws/instance-generation, operator: Gte, values: ["5"]}
   disruption:
     consolidateAfter: 0s
     budgets:
-      - nodes: 50%
+      - nodes: 50%%

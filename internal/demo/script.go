@@ -3,6 +3,7 @@ package demo
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/joiner-autoscaler/joiner/internal/analysis/display"
@@ -87,7 +88,11 @@ func script(options Options) []step {
 }
 
 func (s step) apply(ctx context.Context, box *sandbox.Sandbox, now state) error {
-	if err := box.Apply(ctx, poolManifests(s.policy, s.class)+s.shop.manifests()); err != nil {
+	architecture := "amd64"
+	if box.Machines != nil {
+		architecture = runtime.GOARCH
+	}
+	if err := box.Apply(ctx, poolManifests(s.policy, s.class, architecture)+s.shop.manifests()); err != nil {
 		return fmt.Errorf("changing the demo's cluster: %w", err)
 	}
 	if s.act == nil {

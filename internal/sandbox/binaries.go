@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -15,7 +16,7 @@ import (
 // condaKubernetesVersion is the release taken from conda-forge.
 const condaKubernetesVersion = "1.34.3"
 
-// source is a way to get the control plane's programs.
+// source is a way to get some programs.
 type source struct {
 	// name is its folder in the cache.
 	name string
@@ -36,21 +37,33 @@ type installation struct {
 // one in the user's cache. It fills the cache once, from conda-forge if micromamba is on the PATH
 // and otherwise by a Go build, and says so on progress. Processes that ask at once share the work.
 func Binaries(ctx context.Context, progress io.Writer) (string, error) {
-	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" && hasPrograms(dir) {
+	return obtain(ctx, progress, components(), []source{
+		{name: "kubernetes-" + condaKubernetesVersion + "-conda", tool: "micromamba", install: fromConda("kubernetes-server", "etcd")},
+		{name: "kubernetes-" + builtKubernetesVersion + "-built", tool: "go", install: buildFromSource},
+	})
+}
+
+// kubeletBinary is Binaries for the kubelet, which is never built. Its release is no newer than either control plane's.
+func kubeletBinary(ctx context.Context, progress io.Writer) (string, error) {
+	dir, err := obtain(ctx, progress, []Component{"kubelet"}, []source{
+		{name: "kubelet-" + condaKubernetesVersion + "-conda", tool: "micromamba", install: fromConda("kubernetes-node")},
+	})
+	return filepath.Join(dir, "kubelet"), err
+}
+
+func obtain(ctx context.Context, progress io.Writer, programs []Component, sources []source) (string, error) {
+	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" && hasPrograms(dir, programs) {
 		return filepath.Abs(dir)
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
-		return "", fmt.Errorf("finding a place for the control plane: %w", err)
+		return "", fmt.Errorf("finding a place for %v: %w", programs, err)
 	}
 	cache = filepath.Join(cache, "joiner")
 	if err := ownFolder(cache); err != nil {
 		return "", err
 	}
-	return cached(ctx, cache, progress, []source{
-		{name: "kubernetes-" + condaKubernetesVersion + "-conda", tool: "micromamba", install: installFromConda},
-		{name: "kubernetes-" + builtKubernetesVersion + "-built", tool: "go", install: buildFromSource},
-	})
+	return cached(ctx, cache, progress, programs, sources)
 }
 
 // ownFolder makes the cache if need be. Its programs are run, so nobody else must be able to put one there.
@@ -65,8 +78,8 @@ func ownFolder(cache string) error {
 	return err
 }
 
-func hasPrograms(dir string) bool {
-	for _, component := range components() {
+func hasPrograms(dir string, programs []Component) bool {
+	for _, component := range programs {
 		if info, err := os.Stat(filepath.Join(dir, string(component))); err != nil || info.IsDir() || info.Mode()&0o111 == 0 {
 			return false
 		}
@@ -74,8 +87,8 @@ func hasPrograms(dir string) bool {
 	return true
 }
 
-func cached(ctx context.Context, cache string, progress io.Writer, sources []source) (string, error) {
-	if dir, ok := lookIn(cache, sources); ok {
+func cached(ctx context.Context, cache string, progress io.Writer, programs []Component, sources []source) (string, error) {
+	if dir, ok := lookIn(cache, programs, sources); ok {
 		return dir, nil
 	}
 	lock, err := lockCache(ctx, cache, progress)
@@ -83,12 +96,14 @@ func cached(ctx context.Context, cache string, progress io.Writer, sources []sou
 		return "", fmt.Errorf("locking %s: %w", cache, err)
 	}
 	defer func() { _ = lock.Close() }()
-	if dir, ok := lookIn(cache, sources); ok {
+	if dir, ok := lookIn(cache, programs, sources); ok {
 		return dir, nil
 	}
 
 	var failure error
+	var tools []string
 	for _, from := range sources {
+		tools = append(tools, from.tool)
 		tool, err := exec.LookPath(from.tool)
 		if err != nil {
 			continue
@@ -96,7 +111,7 @@ func cached(ctx context.Context, cache string, progress io.Writer, sources []sou
 		if failure != nil {
 			say(progress, "That failed, so %s is tried instead: %v", from.tool, failure)
 		}
-		failure = fill(ctx, cache, from, tool, progress)
+		failure = fill(ctx, cache, programs, from, tool, progress)
 		if failure == nil {
 			return filepath.Join(cache, from.name, "bin"), nil
 		}
@@ -105,15 +120,14 @@ func cached(ctx context.Context, cache string, progress io.Writer, sources []sou
 		}
 	}
 	if failure != nil {
-		return "", fmt.Errorf("getting the control plane: %w", failure)
+		return "", fmt.Errorf("getting %v: %w", programs, failure)
 	}
-	return "", fmt.Errorf("getting the control plane: put go or micromamba on the PATH, or set KUBEBUILDER_ASSETS to a folder with %v",
-		components())
+	return "", fmt.Errorf("put %s on the PATH, or set KUBEBUILDER_ASSETS to a folder with %v", strings.Join(tools, " or "), programs)
 }
 
-func lookIn(cache string, sources []source) (string, bool) {
+func lookIn(cache string, programs []Component, sources []source) (string, bool) {
 	for _, from := range sources {
-		if dir := filepath.Join(cache, from.name, "bin"); hasPrograms(dir) {
+		if dir := filepath.Join(cache, from.name, "bin"); hasPrograms(dir, programs) {
 			return dir, true
 		}
 	}
@@ -127,7 +141,7 @@ func lockCache(ctx context.Context, cache string, progress io.Writer) (io.Closer
 	}
 	locked, err := tryLock(file)
 	if err == nil && !locked {
-		say(progress, "Waiting for another process that is getting the control plane.")
+		say(progress, "Waiting for another process that is installing Kubernetes.")
 		err = wait.PollUntilContextCancel(ctx, 200*time.Millisecond, false, func(context.Context) (bool, error) {
 			return tryLock(file)
 		})
@@ -140,7 +154,7 @@ func lockCache(ctx context.Context, cache string, progress io.Writer) (io.Closer
 }
 
 // fill works in a folder of its own and renames the result, so the cache never shows half of one.
-func fill(ctx context.Context, cache string, from source, tool string, progress io.Writer) error {
+func fill(ctx context.Context, cache string, programs []Component, from source, tool string, progress io.Writer) error {
 	g, err := newGroup(cache)
 	if err != nil {
 		return err
@@ -150,8 +164,8 @@ func fill(ctx context.Context, cache string, from source, tool string, progress 
 	if err := from.install(ctx, job); err != nil {
 		return err
 	}
-	if !hasPrograms(filepath.Join(job.prefix, "bin")) {
-		return fmt.Errorf("%s did not produce all of %v", from.tool, components())
+	if !hasPrograms(filepath.Join(job.prefix, "bin"), programs) {
+		return fmt.Errorf("%s did not produce all of %v", from.tool, programs)
 	}
 	target := filepath.Join(cache, from.name)
 	if err := os.RemoveAll(target); err != nil {
@@ -160,10 +174,14 @@ func fill(ctx context.Context, cache string, from source, tool string, progress 
 	return os.Rename(job.prefix, target)
 }
 
-func installFromConda(ctx context.Context, job *installation) error {
-	say(job.progress, "Installing Kubernetes %s and etcd from conda-forge. This is done once.", condaKubernetesVersion)
-	return job.run(ctx, job.command("create", "--yes", "--quiet", "--prefix", job.prefix,
-		"--override-channels", "--channel", "conda-forge", "kubernetes-server="+condaKubernetesVersion, "etcd"))
+// fromConda installs a package of Kubernetes, and others in any version.
+func fromConda(kubernetes string, others ...string) func(context.Context, *installation) error {
+	return func(ctx context.Context, job *installation) error {
+		packages := append([]string{kubernetes + "=" + condaKubernetesVersion}, others...)
+		say(job.progress, "Installing %s from conda-forge. This is done once.", strings.Join(packages, " and "))
+		create := []string{"create", "--yes", "--quiet", "--prefix", job.prefix, "--override-channels", "--channel", "conda-forge"}
+		return job.run(ctx, job.command(append(create, packages...)...))
+	}
 }
 
 func (job *installation) command(args ...string) *exec.Cmd {

@@ -35,8 +35,8 @@ func TestCallersShareOneInstallation(t *testing.T) {
 	var callers sync.WaitGroup
 	for range 8 {
 		callers.Go(func() {
-			dir, err := cached(t.Context(), cache, io.Discard, []source{working("only", &calls)})
-			if err != nil || !hasPrograms(dir) {
+			dir, err := cached(t.Context(), cache, io.Discard, components(), []source{working("only", &calls)})
+			if err != nil || !hasPrograms(dir, components()) {
 				t.Errorf("got %q, %v", dir, err)
 			}
 		})
@@ -68,7 +68,7 @@ func TestSourcesAreTriedInOrder(t *testing.T) {
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
 			cache := t.TempDir()
-			dir, err := cached(t.Context(), cache, io.Discard, tc.sources)
+			dir, err := cached(t.Context(), cache, io.Discard, components(), tc.sources)
 			if tc.want != "" && (err != nil || dir != filepath.Join(cache, tc.want, "bin")) {
 				t.Errorf("got %q, %v; want the source %q", dir, err, tc.want)
 			}
@@ -92,8 +92,8 @@ func TestCancellingEndsTheInstallation(t *testing.T) {
 		cancel()
 		return job.run(ctx, job.command("-c", "sleep 3600; true"))
 	}}
-	if _, err := cached(ctx, t.TempDir(), io.Discard, []source{slow, working("next", &calls)}); !errors.Is(err, context.Canceled) ||
-		calls.Load() != 0 {
+	_, err := cached(ctx, t.TempDir(), io.Discard, components(), []source{slow, working("next", &calls)})
+	if !errors.Is(err, context.Canceled) || calls.Load() != 0 {
 		t.Errorf("got %v, and the next source was tried %d times", err, calls.Load())
 	}
 }

@@ -48,7 +48,7 @@ func (c Component) arguments(port int) []string {
 			"--anonymous-auth=false", "--token-auth-file=" + tokenFile, "--authorization-mode=RBAC",
 			"--service-account-issuer=https://kubernetes.default.svc",
 			"--service-account-key-file=" + signingKeyFile, "--service-account-signing-key-file=" + signingKeyFile,
-			// No container runs, so none needs a token; and permissions are tried as on the strictest clusters.
+			// No container reaches it, so none needs a token; and permissions are tried as on the strictest clusters.
 			"--disable-admission-plugins=ServiceAccount", "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
 			"--allow-privileged", "--profiling=false",
 			"--enable-priority-and-fairness=false", "--max-requests-inflight=0", "--max-mutating-requests-inflight=0",
@@ -67,6 +67,9 @@ func (o *Options) flagsOf(c Component) (flags []string) {
 	}
 	if c == APIServer {
 		flags = append(flags, o.APIServerFlags...)
+	}
+	if c == APIServer && o.RealNodes != nil {
+		flags = append(flags, "--egress-selector-config-file="+egressFile)
 	}
 	return flags
 }

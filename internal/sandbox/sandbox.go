@@ -27,6 +27,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/joiner-autoscaler/joiner/api"
+	"github.com/joiner-autoscaler/joiner/internal/sandbox/machine"
 )
 
 // waitTimeout bounds each wait, and is meant for a machine that is badly overloaded.
@@ -42,6 +43,8 @@ type Options struct {
 	FeatureGates string
 	// APIServerFlags are added to its own.
 	APIServerFlags []string
+	// RealNodes, if set, lets the sandbox boot machines with real kubelets. See machine.Supported.
+	RealNodes *RealNodes
 	// Progress, if set, is told when the programs must first be fetched or built.
 	Progress io.Writer
 }
@@ -52,6 +55,8 @@ type Sandbox struct {
 	Config     *rest.Config
 	Client     client.WithWatch
 	Kubeconfig string
+	// Machines is set with Options.RealNodes.
+	Machines *machine.Host
 
 	options  Options
 	group    *group
@@ -66,6 +71,11 @@ type Sandbox struct {
 func Start(ctx context.Context, options Options) (*Sandbox, error) {
 	if options.Progress == nil {
 		options.Progress = io.Discard
+	}
+	if options.RealNodes != nil {
+		if err := machine.Supported(); err != nil {
+			return nil, err
+		}
 	}
 	binaries, err := Binaries(ctx, options.Progress)
 	if err != nil {
@@ -86,6 +96,11 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 func (s *Sandbox) boot(ctx context.Context, options Options) (err error) {
 	if s.Config, err = s.writeCredentials(); err != nil {
 		return err
+	}
+	if options.RealNodes != nil {
+		if err := s.prepareRealNodes(ctx); err != nil {
+			return err
+		}
 	}
 	if err := s.Resume(ctx, Etcd); err != nil {
 		return err
@@ -132,7 +147,12 @@ func (s *Sandbox) serveOnFreePort(ctx context.Context) error {
 }
 
 // Stop kills every process and removes every file. It may be called again.
-func (s *Sandbox) Stop() error { return s.group.close() }
+func (s *Sandbox) Stop() error {
+	if s.Machines != nil {
+		s.Machines.Close()
+	}
+	return s.group.close()
+}
 
 // Path names a file in the sandbox's private folder.
 func (s *Sandbox) Path(name string) string { return filepath.Join(s.group.dir, name) }
@@ -194,7 +214,7 @@ func (s *Sandbox) launch(component Component) error {
 	return err
 }
 
-// Check returns an error, with its last output, for each component that has exited by itself.
+// Check returns an error, with its last output, for each component or machine that has exited by itself.
 func (s *Sandbox) Check() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -203,6 +223,9 @@ func (s *Sandbox) Check() error {
 		if p := s.running[component]; p != nil && !p.Running() {
 			failures = append(failures, p.Failure())
 		}
+	}
+	if s.Machines != nil {
+		failures = append(failures, s.Machines.Check())
 	}
 	return errors.Join(failures...)
 }

@@ -32,6 +32,8 @@ const (
 type nodeReconciler struct {
 	client client.Client
 	live   client.Reader
+	// machines is nil if the kubelets are simulated.
+	machines Machines
 
 	mu      sync.Mutex
 	renewed map[string]time.Time
@@ -51,6 +53,9 @@ func (r *nodeReconciler) Reconcile(ctx context.Context, request reconcile.Reques
 	var instance joinerv1.SimInstance
 	if err := r.client.Get(ctx, request.NamespacedName, &instance); apierrors.IsNotFound(err) {
 		r.setRenewed(request.Name, time.Time{})
+		if r.machines != nil {
+			r.machines.PowerOff(request.Name)
+		}
 		return r.removeLostNode(ctx, node, now)
 	} else if err != nil {
 		return reconcile.Result{}, err
@@ -76,6 +81,8 @@ func (r *nodeReconciler) Reconcile(ctx context.Context, request reconcile.Reques
 // run does what the instance's kubelet would do now, and returns when its next heartbeat is due.
 func (r *nodeReconciler) run(ctx context.Context, instance *joinerv1.SimInstance, node *corev1.Node, now time.Time) (time.Time, error) {
 	switch {
+	case r.machines != nil:
+		return time.Time{}, r.runMachine(ctx, instance, node, now)
 	case instance.Spec.Unreachable:
 		return time.Time{}, nil
 	case !instance.Status.Joined:
@@ -97,15 +104,29 @@ func (r *nodeReconciler) run(ctx context.Context, instance *joinerv1.SimInstance
 }
 
 func (r *nodeReconciler) join(ctx context.Context, instance *joinerv1.SimInstance, now time.Time) error {
-	if instance.Spec.Fault == joinerv1.NeverJoins || now.Before(instance.Spec.JoinAt.Time) {
-		return nil
-	}
-	if instance.Spec.Fault == joinerv1.DiesAtBoot {
-		return r.terminateAtBoot(ctx, instance)
+	if boots, err := r.boots(ctx, instance, now); !boots {
+		return err
 	}
 	if err := r.client.Create(ctx, newNode(instance, now)); client.IgnoreAlreadyExists(err) != nil {
 		return fmt.Errorf("joining: %w", err)
 	}
+	return r.setJoined(ctx, instance)
+}
+
+// boots reports whether the instance's kubelet has started. It terminates an instance that dies at boot.
+func (r *nodeReconciler) boots(ctx context.Context, instance *joinerv1.SimInstance, now time.Time) (bool, error) {
+	switch {
+	case instance.Status.Joined:
+		return true, nil
+	case instance.Spec.Fault == joinerv1.NeverJoins, now.Before(instance.Spec.JoinAt.Time):
+		return false, nil
+	case instance.Spec.Fault == joinerv1.DiesAtBoot:
+		return false, r.terminateAtBoot(ctx, instance)
+	}
+	return true, nil
+}
+
+func (r *nodeReconciler) setJoined(ctx context.Context, instance *joinerv1.SimInstance) error {
 	joined := instance.DeepCopy()
 	joined.Status.Joined = true
 	return r.client.Patch(ctx, joined, client.MergeFrom(instance))

@@ -4,6 +4,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,10 +35,16 @@ const ProviderIDPrefix = "sim://"
 // ProviderID is that of the SimInstance with this name.
 func ProviderID(instance string) string { return ProviderIDPrefix + instance }
 
+func providerIDOf(instance *joinerv1.SimInstance) string {
+	return cmp.Or(instance.Spec.ProviderID, ProviderID(instance.Name))
+}
+
 const nodeNameField = "spec.nodeName"
 
 // Run plays the kubelet of every SimInstance until ctx ends. It logs to the logger in ctx.
-func Run(ctx context.Context, config *rest.Config) error {
+func Run(ctx context.Context, config *rest.Config) error { return run(ctx, config, nil) }
+
+func run(ctx context.Context, config *rest.Config, machines Machines) error {
 	config = rest.CopyConfig(config)
 	// It stands for many kubelets, so only its number of workers limits it.
 	config.QPS, config.RateLimiter, config.UserAgent = -1, nil, "joiner-sim-kubelet"
@@ -53,7 +60,7 @@ func Run(ctx context.Context, config *rest.Config) error {
 		},
 	})
 	if err == nil {
-		err = addLoops(ctx, mgr)
+		err = addLoops(ctx, mgr, machines)
 	}
 	if err != nil {
 		return fmt.Errorf("setting up the simulated kubelet: %w", err)
@@ -61,7 +68,7 @@ func Run(ctx context.Context, config *rest.Config) error {
 	return mgr.Start(ctx)
 }
 
-func addLoops(ctx context.Context, mgr manager.Manager) error {
+func addLoops(ctx context.Context, mgr manager.Manager, machines Machines) error {
 	options := func() controller.Options {
 		return controller.Options{
 			MaxConcurrentReconciles: 8,
@@ -70,15 +77,18 @@ func addLoops(ctx context.Context, mgr manager.Manager) error {
 		}
 	}
 	simulated := predicate.NewPredicateFuncs(func(node client.Object) bool { return isSimulated(node.(*corev1.Node)) })
+	err := builder.ControllerManagedBy(mgr).Named("sim-machine").WithOptions(options()).
+		For(&joinerv1.SimInstance{}).
+		Watches(&corev1.Node{}, &handler.EnqueueRequestForObject{}, builder.WithPredicates(simulated)).
+		Complete(&nodeReconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), machines: machines, renewed: map[string]time.Time{}})
+	if err != nil || machines != nil {
+		return err
+	}
 	runtime := &podReconciler{client: mgr.GetClient()}
 	return errors.Join(
 		mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, nodeNameField, func(pod client.Object) []string {
 			return []string{pod.(*corev1.Pod).Spec.NodeName}
 		}),
-		builder.ControllerManagedBy(mgr).Named("sim-machine").WithOptions(options()).
-			For(&joinerv1.SimInstance{}).
-			Watches(&corev1.Node{}, &handler.EnqueueRequestForObject{}, builder.WithPredicates(simulated)).
-			Complete(&nodeReconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), renewed: map[string]time.Time{}}),
 		builder.ControllerManagedBy(mgr).Named("sim-pod").WithOptions(options()).
 			For(&corev1.Pod{}).
 			Watches(&joinerv1.SimInstance{}, handler.EnqueueRequestsFromMapFunc(runtime.on)).

@@ -1,7 +1,6 @@
 package kubelet
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -14,7 +13,6 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/kube"
 )
 
-// kubeletVersion tells our Nodes from all others, which are never touched.
 const kubeletVersion = "simulated"
 
 // Reasons in a Ready condition. The last is the node controller's, for a kubelet that is silent.
@@ -27,8 +25,9 @@ const (
 // overrideNote ends the message of a condition that the SimInstance asks for.
 const overrideNote = "(set by the SimInstance)"
 
+// isSimulated tells the Nodes of simulated instances from all others, which are never touched.
 func isSimulated(node *corev1.Node) bool {
-	return node.Status.NodeInfo.KubeletVersion == kubeletVersion
+	return node.Status.NodeInfo.KubeletVersion == kubeletVersion || node.Spec.ProviderID == ProviderID(node.Name)
 }
 
 func newNode(instance *joinerv1.SimInstance, now time.Time) *corev1.Node {
@@ -47,7 +46,7 @@ func newNode(instance *joinerv1.SimInstance, now time.Time) *corev1.Node {
 	conditions, _ := withConditions(nil, conditionsOf(instance, now), now)
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: instance.Name, Labels: labels},
-		Spec:       corev1.NodeSpec{ProviderID: cmp.Or(spec.ProviderID, ProviderID(instance.Name)), Taints: spec.Taints},
+		Spec:       corev1.NodeSpec{ProviderID: providerIDOf(instance), Taints: spec.Taints},
 		Status: corev1.NodeStatus{
 			Capacity:    spec.Capacity,
 			Allocatable: spec.Allocatable,
