@@ -3,19 +3,26 @@ package state
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/joiner-autoscaler/joiner/api"
 	"github.com/joiner-autoscaler/joiner/api/crds"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/sandbox"
 	"github.com/joiner-autoscaler/joiner/internal/sandbox/sandboxtest"
+	"github.com/joiner-autoscaler/joiner/internal/state/trim"
 )
 
 func TestNoReadIsServedFromBeforeARestartOfTheAPIServer(t *testing.T) {
@@ -69,4 +76,37 @@ func TestNoReadIsServedFromBeforeARestartOfTheAPIServer(t *testing.T) {
 	for end := time.Now().Add(8 * time.Second); time.Now().Before(end); time.Sleep(time.Second) {
 		must(read(sandboxtest.Patience, &nodes))
 	}
+}
+
+func TestALongFirstListingIsNoBrokenWatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var stuck atomic.Bool
+		source := &toolscache.ListWatch{
+			WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) {
+				return nil, apierrors.NewBadRequest("this server streams no listing")
+			},
+			ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+				time.Sleep(time.Second)
+				if stuck.Load() {
+					<-ctx.Done()
+				}
+				return &corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "7", Continue: "more"}}, ctx.Err()
+			},
+		}
+		c := &Client{gate: &watchGate{}}
+		informer := c.gate.options(trim.CacheOptions(), api.NewScheme()).NewInformer(source, &corev1.Pod{}, 0, nil)
+		ctx, cancel := context.WithCancel(t.Context())
+		go informer.RunWithContext(ctx)
+
+		time.Sleep(time.Minute)
+		if broken := c.BrokenWatches(); len(broken) > 0 || c.gate.listedOrFailing(startTimeout) {
+			t.Errorf("pages still come, and yet the wait for them is over, with %v", broken)
+		}
+		stuck.Store(true)
+		time.Sleep(time.Minute)
+		if c.BrokenWatches()["Pod"] == nil || !c.gate.listedOrFailing(startTimeout) {
+			t.Error("no page comes, and yet the watch is not broken")
+		}
+		cancel()
+	})
 }

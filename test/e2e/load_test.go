@@ -245,7 +245,8 @@ func (w *world) measureCommands(pod *corev1.Pod) {
 		cmd := exec.CommandContext(w.ctx, joinerBinary(), append(args, "--kubeconfig="+w.Kubeconfig)...)
 		cmd.Env = []string{"HOME=" + w.Path(""), "AWS_EC2_METADATA_DISABLED=true"}
 		output, err := cmd.CombinedOutput()
-		if err != nil {
+		// The exit status 2 says that something needs attention, which is an answer too.
+		if err != nil && cmd.ProcessState.ExitCode() != 2 {
 			w.t.Errorf("joiner %v: %v\n%s", args, err, output)
 			continue
 		}
