@@ -68,7 +68,7 @@ func (s *state) boundBy(duals classDuals, pods []int) float64 {
 		}
 	}
 	if existingCost > max(needed, 0) && !s.hasMinimums() {
-		needed = max(needed, s.costliestClass(pods, existingCost, duals.multipliers))
+		needed = s.costliestClass(pods, max(needed, 0), existingCost, duals.multipliers)
 	}
 	return fixed + max(needed, 0)
 }
@@ -113,30 +113,43 @@ func (s *state) displaces(site int, count PodCount) bool {
 	return false
 }
 
-// costliestClass returns the most that the instances for any one class must cost. It is the better bound for a few pods.
-func (s *state) costliestClass(pods []int, existingCost float64, m multipliers) float64 {
-	highest, shared := 0.0, s.sharedGroups(pods)
+// costliestClass returns the most that the instances for any one class must cost, or known if that is more.
+// It is the better bound for a few pods.
+func (s *state) costliestClass(pods []int, known, existingCost float64, m multipliers) float64 {
+	highest, shared := known, s.sharedGroups(pods)
 	for class, count := range pods {
 		p := s.demands[class].base()
 		if count == 0 || p.follows || len(p.groups) == 0 {
 			continue
 		}
-		cheapest, instances := existingCost, 1
-		for _, g := range slices.Concat(p.groups, shared) {
-			if c := g.cheapest(p.request, nil); c != nil && p.sites.Has(g.site) {
-				cheapest = min(cheapest, c.Price)
-				for _, c := range g.covered {
-					if p.request.FitsIn(c.room) {
-						cheapest = min(cheapest, m.price(c.Instance()))
-					}
-				}
-			}
-		}
+		cheapest, instances := existingCost, 1.0
 		// Running pods may be closer together than their rules allow.
 		if p.perNodeRule != nil && len(s.snapshot.Nodes) == 0 {
-			instances = (count + p.maxPerNode - 1) / p.maxPerNode
+			instances = float64((count + p.maxPerNode - 1) / p.maxPerNode)
 		}
-		highest = max(highest, cheapest*float64(instances))
+		for _, groups := range [...][]*offeringGroup{p.groups, shared} {
+			for i := 0; i < len(groups) && cheapest*instances > highest; i++ {
+				cheapest = min(cheapest, m.leastPrice(groups[i], p, highest/instances))
+			}
+		}
+		highest = max(highest, cheapest*instances)
 	}
 	return highest
+}
+
+// leastPrice returns the least price of an instance of a group for one pod, or any price that is below enough.
+func (m multipliers) leastPrice(g *offeringGroup, p *profile, enough float64) float64 {
+	least := math.Inf(1)
+	if !p.sites.Has(g.site) {
+		return least
+	}
+	if c := g.cheapest(p.request, nil); c != nil {
+		least = c.Price
+		for i := 0; i < len(g.covered) && least >= enough; i++ {
+			if p.request.FitsIn(g.covered[i].room) {
+				least = min(least, m.price(g.covered[i].Instance()))
+			}
+		}
+	}
+	return least
 }

@@ -75,11 +75,12 @@ func (s *state) solveDuals(pods []int, m multipliers, refine bool) classDuals {
 
 // sharedGroups returns the groups that are not ordinary and that some of the pods may launch in. Any other pod may then join them.
 func (s *state) sharedGroups(pods []int) (shared []*offeringGroup) {
+	listed := make([]bool, len(s.groups))
 	for i, count := range pods {
 		for j := 0; count > 0 && j < len(s.classes[i].profiles); j++ {
 			for _, g := range s.classes[i].profiles[j].groups {
-				if !g.isOrdinary() && !slices.Contains(shared, g) {
-					shared = append(shared, g)
+				if !g.isOrdinary() && !listed[g.index] {
+					shared, listed[g.index] = append(shared, g), true
 				}
 			}
 		}
