@@ -1,6 +1,7 @@
 package clusterapi
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -68,6 +69,10 @@ func (t *template) standAloneLabels() map[string]string {
 		domain, _, _ := strings.Cut(key, "/")
 		return selected || domain == group || domain == "topology."+group || key == "machine-template-hash"
 	})
+	// Controllers that run with --watch-filter ignore any object without this label.
+	if filter := cmp.Or(t.Spec.Template.Labels[watchFilterLabel], t.Labels[watchFilterLabel]); filter != "" {
+		return labels.Merge(kept, labels.Set{watchFilterLabel: filter})
+	}
 	return kept
 }
 

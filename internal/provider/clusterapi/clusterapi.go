@@ -54,6 +54,8 @@ type Provider struct {
 	overdue *expiring.Map[types.UID, string]
 	// failed holds, by NodeClaim UID, how the NodeClaim's last Machine failed.
 	failed *expiring.Map[types.UID, string]
+	// failingSince holds, by Machine UID, when a condition of its infrastructure first said that it had failed.
+	failingSince *expiring.Map[types.UID, time.Time]
 	// bounded makes launches take the last places of a MachineDeployment one at a time.
 	bounded *sync.Mutex
 }
@@ -69,11 +71,12 @@ func New(options Options) *Provider {
 		management: management{
 			client: options.Management, cluster: options.Cluster, versions: expiring.New[schema.GroupKind, string](clock.RealClock{}),
 		},
-		shortages: &offer.Shortages{},
-		bounded:   &sync.Mutex{},
-		names:     expiring.New[string, string](clock.RealClock{}),
-		failed:    expiring.New[types.UID, string](clock.RealClock{}),
-		overdue:   expiring.New[types.UID, string](clock.RealClock{}),
+		shortages:    &offer.Shortages{},
+		bounded:      &sync.Mutex{},
+		names:        expiring.New[string, string](clock.RealClock{}),
+		failed:       expiring.New[types.UID, string](clock.RealClock{}),
+		failingSince: expiring.New[types.UID, time.Time](clock.RealClock{}),
+		overdue:      expiring.New[types.UID, string](clock.RealClock{}),
 	}
 	p.Cache = &classes.Cache[*joinerv1.ClusterAPINodeClass, templates]{
 		Kind: joinerv1.ClusterAPINodeClassKind, Client: options.Workload, Period: cmp.Or(options.Period, 10*time.Second),

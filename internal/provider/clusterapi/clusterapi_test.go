@@ -257,6 +257,51 @@ func TestWithTheCoreController(t *testing.T) {
 		}
 	})
 
+	t.Run("a failure that only a condition reports is seen long before the timeout", func(t *testing.T) {
+		r := newRig(t, m, joinerv1.ClusterAPINodeClassSpec{ProvisioningTimeoutSeconds: 40}, small())
+		m.Decide(func(capitest.Server) capitest.Fate { return capitest.FailsByCondition })
+		p, claim := r.provider(), r.claim()
+		r.create(p, claim, provider.ErrProvisioningFailed)
+		if _, err := p.Create(t.Context(), claim); !strings.Contains(fmt.Sprint(err), "failed: InstanceProvisionFailed: no small is left") {
+			t.Errorf("got %v", err)
+		}
+	})
+
+	t.Run("the infrastructure provider has time to retry after one", func(t *testing.T) {
+		r := newRig(t, m, joinerv1.ClusterAPINodeClassSpec{}, small())
+		m.Decide(func(capitest.Server) capitest.Fate { return capitest.FailsByCondition })
+		p, claim := r.provider(), r.claim()
+		r.awaitClones(p, claim)
+		sandboxtest.Eventually(t, "the failure is reported", func() error {
+			if r.List(t, r.name, "TestMachine")[0].Object["status"] == nil {
+				return errors.New("it is not")
+			}
+			return nil
+		})
+		for range 3 {
+			r.create(p, claim, provider.ErrLaunching)
+		}
+		r.patch(&r.List(t, r.name, "TestMachine")[0],
+			`{"spec":{"providerID":"test://retried"},"status":{"conditions":null,"initialization":{"provisioned":true}}}`)
+		if got := r.create(p, claim, nil).ProviderID; got != "test://retried" {
+			t.Errorf("got %s", got)
+		}
+	})
+
+	t.Run("a Machine and its clones keep the watch filter", func(t *testing.T) {
+		const key = "cluster.x-k8s.io/watch-filter"
+		for _, patch := range []string{`{"metadata":{"labels":{%q:"blue"}}}`, `{"spec":{"template":{"metadata":{"labels":{%q:"blue"}}}}}`} {
+			r := newRig(t, m, joinerv1.ClusterAPINodeClassSpec{}, small())
+			r.patch(&r.List(t, r.name, "MachineDeployment")[0], fmt.Sprintf(patch, key))
+			r.create(r.provider(), r.claim(), nil)
+			for _, kind := range []string{"Machine", "KubeadmConfig", "TestMachine"} {
+				if got := r.List(t, r.name, kind)[0].GetLabels(); got[key] != "blue" {
+					t.Errorf("after %s, the %s has the labels %v", patch, kind, got)
+				}
+			}
+		}
+	})
+
 	t.Run("a half-made machine is found and ended after a restart", func(t *testing.T) {
 		r := newRig(t, m, joinerv1.ClusterAPINodeClassSpec{}, small())
 		m.Decide(hang)

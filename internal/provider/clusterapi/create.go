@@ -119,10 +119,10 @@ func (p *Provider) advance(ctx context.Context, claim *karpv1.NodeClaim, m *mach
 		return err
 	}
 	timeout := cmp.Or(time.Duration(class.Spec.ProvisioningTimeoutSeconds)*time.Second, defaultProvisioningTimeout)
-	ended, fault := m.Annotations[endedAnnotation], m.Status.Deprecated.V1Beta1
+	ended, fault := m.Annotations[endedAnnotation], p.faultOf(ctx, m, timeout/retryShare)
 	switch {
 	case ended != "", m.DeletionTimestamp != nil:
-	case fault.FailureReason != "" || fault.FailureMessage != "":
+	case fault != "":
 		ended = endedByFailure
 	case time.Since(m.CreationTimestamp.Time) > timeout:
 		ended = endedByTimeout
@@ -140,15 +140,18 @@ func (p *Provider) advance(ctx context.Context, claim *karpv1.NodeClaim, m *mach
 	switch ended {
 	case endedByFailure:
 		p.shortages.Learn(key, time.Now())
-		why := fmt.Sprintf("a Machine of MachineDeployment %s failed: %s", key.Deployment, cmp.Or(fault.FailureMessage, fault.FailureReason))
-		p.failed.Set(claim.UID, why, time.Hour)
+		// A Machine that is being deleted may no longer report its cause.
+		if _, known := p.failed.Get(claim.UID); fault != "" || !known {
+			why := fmt.Sprintf("a Machine of MachineDeployment %s failed: %s", key.Deployment, cmp.Or(fault, ended))
+			p.failed.Set(claim.UID, why, time.Hour)
+		}
 	case endedByTimeout:
 		// The longer an offering takes to fail, the longer it is avoided. The NodeClaim has timed out, so its pods get a new one.
 		p.shortages.Learn(key, time.Now().Add(timeout))
 		why := fmt.Sprintf("a Machine of MachineDeployment %s had no provider ID after %s%s", key.Deployment, timeout, m.progress())
 		p.overdue.Set(claim.UID, why, time.Hour)
 	}
-	cause := cmp.Or(fault.FailureMessage, ended, "by someone else")
+	cause := cmp.Or(fault, ended, "by someone else")
 	return cmp.Or(p.deleteMachine(ctx, m, ended), fmt.Errorf("%w: Machine %s is being deleted (%s)", provider.ErrLaunching, m.Name, cause))
 }
 

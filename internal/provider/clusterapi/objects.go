@@ -16,6 +16,7 @@ const (
 	version = "v1beta2"
 
 	clusterNameLabel     = group + "/cluster-name"
+	watchFilterLabel     = group + "/watch-filter"
 	pausedAnnotation     = group + "/paused"
 	maxSizeAnnotation    = group + "/cluster-api-autoscaler-node-group-max-size"
 	clonedFromAnnotation = group + "/cloned-from-name"
@@ -116,6 +117,13 @@ type machine struct {
 				FailureMessage string `json:"failureMessage"`
 			} `json:"v1beta1"`
 		} `json:"deprecated"`
+	} `json:"status"`
+}
+
+// infrastructureMachine has the fields that conditions share in both versions of the contract.
+type infrastructureMachine struct {
+	Status struct {
+		Conditions []metav1.Condition `json:"conditions"`
 	} `json:"status"`
 }
 

@@ -24,7 +24,9 @@ type Fate int
 // The fates.
 const (
 	Boots Fate = iota
+	// Fails uses the fields of the v1beta1 contract, and FailsByCondition a condition, as the v1beta2 contract asks.
 	Fails
+	FailsByCondition
 	Hangs
 )
 
@@ -136,6 +138,11 @@ func (i *Infrastructure) pass(ctx context.Context) error {
 			patch = merge(`{"spec":{"providerID":"test://%s"},"status":{"initialization":{"provisioned":true}}}`, machine.GetUID())
 		case i.decide(server) == Fails:
 			patch = merge(`{"status":{"failureReason":"InsufficientResources","failureMessage":"no %s is left"}}`, server.Size)
+		case i.decide(server) == FailsByCondition:
+			patch = merge(`{"status":{"conditions":[
+				{"type":"Ready","status":"False","reason":"NotReady","lastTransitionTime":%[2]q},
+				{"type":"InstanceReady","status":"False","reason":"InstanceProvisionFailed","message":"no %[1]s is left","lastTransitionTime":%[2]q}
+			]}}`, server.Size, machine.GetCreationTimestamp().UTC().Format(time.RFC3339))
 		}
 		if patch != nil {
 			failures = append(failures, client.IgnoreNotFound(i.client.Patch(ctx, &machine, patch)))
