@@ -37,7 +37,7 @@ func (s *settings) al2023() (string, error) {
 	if s.ServiceCIDR == "" {
 		return "", errors.New("AL2023 needs the cluster's service CIDR, which is not known")
 	}
-	config := nodeConfig{APIVersion: "node.eks.aws/v1alpha1", Kind: "NodeConfig"}
+	config := nodeConfig{APIVersion: nodeConfigVersion, Kind: nodeConfigKind}
 	spec := &config.Spec
 	spec.Cluster.Name, spec.Cluster.APIServerEndpoint = s.Name, s.Endpoint
 	spec.Cluster.CertificateAuthority, spec.Cluster.CIDR = s.CABundle, s.ServiceCIDR
@@ -55,7 +55,14 @@ func (s *settings) al2023() (string, error) {
 	if isNodeConfig(s.own) {
 		bareType = nodeConfigType
 	}
-	return mergeMIME(s.own, bareType, newPart(nodeConfigType, string(text)))
+	parts, err := ownParts(s.own, bareType)
+	if err != nil {
+		return "", err
+	}
+	if err := checkNodeConfigs(parts); err != nil {
+		return "", err
+	}
+	return writeMIME(append(parts, newPart(nodeConfigType, string(text)))), nil
 }
 
 // isNodeConfig tells a NodeConfig from a script, some of which are valid YAML too.
@@ -83,7 +90,11 @@ func (s *settings) al2() (string, error) {
 		command = append(command, "--local-disks raid0")
 	}
 	script := "#!/bin/bash -xe\nexec &> >(tee /var/log/user-data.log)\n" + strings.Join(command, " \\\n  ") + "\n"
-	return mergeMIME(s.own, shellType, newPart(shellType, script))
+	parts, err := ownParts(s.own, shellType)
+	if err != nil {
+		return "", err
+	}
+	return writeMIME(append(parts, newPart(shellType, script))), nil
 }
 
 func shellWord(text string) string {

@@ -13,10 +13,11 @@ func FuzzMergeMIME(f *testing.F) {
 	f.Add("Content-Type: text/plain\nA: \x7f")
 	f.Fuzz(func(t *testing.T, own string) {
 		const join = "#!/bin/sh\njoin\n"
-		merged, err := mergeMIME(own, shellType, newPart(shellType, join))
+		given, err := ownParts(own, shellType)
 		if err != nil {
 			return
 		}
+		merged := writeMIME(append(given, newPart(shellType, join)))
 		parts, err := readMIME(merged)
 		if err != nil || len(parts) == 0 || parts[len(parts)-1].body != join {
 			t.Fatalf("%q gives %q, which reads as %q, %v", own, merged, parts, err)

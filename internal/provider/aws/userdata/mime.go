@@ -32,9 +32,8 @@ func newPart(contentType, body string) part {
 	return part{textproto.MIMEHeader{"Content-Type": {contentType}}, body}
 }
 
-// mergeMIME returns a document of the user's parts followed by the generated
-// one. Text of the user's that is not MIME becomes one part of bareType.
-func mergeMIME(own, bareType string, generated part) (string, error) {
+// ownParts returns the parts of the user's text. Text that is not MIME becomes one part of bareType.
+func ownParts(own, bareType string) ([]part, error) {
 	var parts []part
 	text := strings.TrimLeft(own, " \t\n")
 	switch {
@@ -42,7 +41,7 @@ func mergeMIME(own, bareType string, generated part) (string, error) {
 	case hasPrefixFold(text, "MIME-Version:"), hasPrefixFold(text, "Content-Type:"):
 		var err error
 		if parts, err = readMIME(text); err != nil {
-			return "", fmt.Errorf("spec.userData is not valid MIME: %w", err)
+			return nil, fmt.Errorf("spec.userData is not valid MIME: %w", err)
 		}
 	case strings.HasPrefix(text, "#cloud-config"):
 		parts = []part{newPart(cloudConfigType, text)}
@@ -51,7 +50,7 @@ func mergeMIME(own, bareType string, generated part) (string, error) {
 	default:
 		parts = []part{newPart(bareType, own)}
 	}
-	return writeMIME(append(parts, generated)), nil
+	return parts, nil
 }
 
 func hasPrefixFold(text, prefix string) bool {

@@ -146,7 +146,7 @@ func TestTheUsersPartsComeFirst(t *testing.T) {
 		"a script that is YAML too":   {"echo note: hi", []part{{shell, "echo note: hi"}}},
 		"a script saved on Windows":   {"\ufeff\r\n#!/bin/sh\r\necho hi\r\n", []part{{shell, "#!/bin/sh\necho hi"}}},
 		"a script with our boundary":  {"cat <<E\n--//\n--//--\nE", []part{{shell, "cat <<E\n--//\n--//--\nE"}}},
-		"a NodeConfig":                {"kind: NodeConfig", []part{{"application/node.eks.aws", "kind: NodeConfig"}}},
+		"a NodeConfig":                {nodeConfigHead, []part{{"application/node.eks.aws", nodeConfigHead}}},
 		"cloud-config":                {"#cloud-config\nruncmd: [ls]", []part{{"text/cloud-config", "#cloud-config\nruncmd: [ls]"}}},
 		"MIME":                        {"\n" + twoParts + "\n--B--\n", both},
 		"MIME with CRLF":              {strings.ReplaceAll(twoParts+"\n--B--\n", "\n", "\r\n"), both},
