@@ -96,14 +96,6 @@ func pricingRegion(region string) string {
 	}
 }
 
-// Currency returns that of a region's prices.
-func Currency(region string) string {
-	if strings.HasPrefix(region, "cn-") {
-		return "CNY"
-	}
-	return "USD"
-}
-
 // OnDemandPrices returns the Linux list price of each type.
 func (a *Account) OnDemandPrices(ctx context.Context) (map[string]float64, error) {
 	prices := map[string]float64{}
@@ -145,7 +137,7 @@ func (a *Account) readPrice(text string, prices map[string]float64) error {
 	}
 	for _, term := range item.Terms.OnDemand {
 		for _, dimension := range term.PriceDimensions {
-			if price, err := strconv.ParseFloat(dimension.PricePerUnit[Currency(a.Region)], 64); err == nil && price > 0 {
+			if price, err := strconv.ParseFloat(dimension.PricePerUnit[catalog.Currency(a.Region)], 64); err == nil && price > 0 {
 				prices[item.Product.Attributes.InstanceType] = price
 			}
 		}

@@ -93,7 +93,7 @@ func Build(listings []Listing, class *awsv1.EC2NodeClass, options Options) ([]jo
 		if _, ok := ImageFor(class.Status.AMIs, labels); !ok && len(class.Status.AMIs) > 0 {
 			continue
 		}
-		offered := listing.offerings(sites, listing.licence(sizer.family), class.Status.CapacityReservations, options.Room)
+		offered := listing.offerings(sites, localPrice(options.Region, listing.licence(sizer.family)), class.Status.CapacityReservations, options.Room)
 		if len(offered) == 0 {
 			continue
 		}

@@ -2,8 +2,29 @@ package catalog
 
 import (
 	"cmp"
+	"math"
 	"slices"
+	"strings"
 )
+
+// yuanPerDollar is the median ratio of Beijing's list prices to DefaultRegion's, which is more than the exchange rate.
+const yuanPerDollar = 10
+
+// Currency returns that of a region's prices.
+func Currency(region string) string {
+	if strings.HasPrefix(region, "cn-") {
+		return "CNY"
+	}
+	return "USD"
+}
+
+// localPrice turns a built-in price into one that can be compared with a region's live ones.
+func localPrice(region string, dollars float64) float64 {
+	if Currency(region) == "CNY" {
+		return dollars * yuanPerDollar
+	}
+	return dollars
+}
 
 // Market is what an account has said of its region so far.
 type Market struct {
@@ -32,14 +53,16 @@ func (m *Market) Listings() ([]Listing, error) {
 	for i := range builtIn {
 		known[builtIn[i].Name] = &builtIn[i]
 	}
+	estimate := estimator(builtIn)
 	listings := make([]Listing, len(m.Types))
 	for i, hardware := range m.Types {
 		var oldOnDemand, oldSpot float64
 		if old := known[hardware.Name]; old != nil {
 			oldOnDemand, oldSpot = old.OnDemand.Hourly, old.regionalSpot().Hourly
 		} else {
-			oldOnDemand = estimate(&hardware, builtIn)
+			oldOnDemand = estimate(&hardware)
 		}
+		oldOnDemand, oldSpot = localPrice(m.Region, oldOnDemand), localPrice(m.Region, oldSpot)
 		live := m.OnDemand[hardware.Name]
 		onDemand := Price{
 			Hourly:    cmp.Or(live, oldOnDemand),
@@ -63,21 +86,24 @@ func (l *Listing) regionalSpot() Price {
 	return l.OnDemand
 }
 
-// estimate is high on purpose, so that a type of unknown price is chosen only when
-// no other fits: it is the price of the most expensive type of the same shape.
-func estimate(h *Hardware, priced []Listing) float64 {
-	var devices int64
-	for _, device := range slices.Concat(h.GPUs, h.Accelerators) {
-		devices += max(1, device.Count)
+// estimator prices unknown types high on purpose, so that one is chosen only when no other fits: at the
+// highest rate that any priced type charges for its size, with a margin, since new families often cost more.
+func estimator(priced []Listing) func(*Hardware) float64 {
+	const perVCPU, perGiB, perLocalGB, perDevice, margin = 0.04, 0.005, 0.0003, 15, 1.5
+	size := func(h *Hardware) float64 {
+		return perVCPU*float64(h.VCPUs) + perGiB*float64(h.MemoryMiB)/1024 + perLocalGB*float64(h.LocalDiskGB)
 	}
-	var highest float64
+	var rate float64
 	for i := range priced {
-		other := &priced[i]
-		if other.Arch == h.Arch && other.VCPUs == h.VCPUs && other.MemoryMiB == h.MemoryMiB &&
-			(other.LocalDiskGB > 0) == (h.LocalDiskGB > 0) && len(other.GPUs)+len(other.Accelerators) == 0 {
-			highest = max(highest, other.OnDemand.Hourly)
+		if other := &priced[i]; len(other.GPUs)+len(other.Accelerators) == 0 {
+			rate = max(rate, other.OnDemand.Hourly/size(&other.Hardware))
 		}
 	}
-	const perVCPU, perGiB, perDevice = 0.06, 0.01, 10
-	return cmp.Or(highest, perVCPU*float64(h.VCPUs)+perGiB*float64(h.MemoryMiB)/1024) + perDevice*float64(devices)
+	return func(h *Hardware) float64 {
+		var devices int64
+		for _, device := range slices.Concat(h.GPUs, h.Accelerators) {
+			devices += max(1, device.Count)
+		}
+		return math.Round((margin*rate*size(h)+perDevice*float64(devices))*1e4) / 1e4
+	}
 }

@@ -13,7 +13,7 @@ import (
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1alpha1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1alpha1"
-	"github.com/joiner-autoscaler/joiner/internal/provider/aws/account"
+	"github.com/joiner-autoscaler/joiner/internal/provider/aws/catalog"
 )
 
 // Percentages are by the ID of a purchase. The one for the empty ID is the default.
@@ -81,8 +81,8 @@ func (p purchase) whyNot(region string, options Options) string {
 	switch {
 	case p.state != stateActive && p.state != stateQueued:
 		return "its state is " + p.state
-	case p.currency != account.Currency(region):
-		return fmt.Sprintf("it is in %s, and the prices of %s are in %s", p.currency, region, account.Currency(region))
+	case p.currency != catalog.Currency(region):
+		return fmt.Sprintf("it is in %s, and the prices of %s are in %s", p.currency, region, catalog.Currency(region))
 	case options.share(p.id) == 0:
 		return "its share is 0%"
 	default:

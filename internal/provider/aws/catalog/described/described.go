@@ -3,8 +3,11 @@
 package described
 
 import (
+	"cmp"
 	"math"
+	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
@@ -68,6 +71,9 @@ func addStorage(h *catalog.Hardware, info *types.InstanceTypeInfo) {
 	}
 }
 
+// sustainedBandwidth matches "25 Gigabit" and "4x 100 Gigabit", but not a burst rate such as "Up to 10 Gigabit".
+var sustainedBandwidth = regexp.MustCompile(`^(?:(\d+)x )?(\d+(?:\.\d+)?) Gigabit$`)
+
 func addNetwork(h *catalog.Hardware, network types.NetworkInfo) {
 	cards := slices.SortedFunc(slices.Values(network.NetworkCards), func(a, b types.NetworkCardInfo) int {
 		return int(value(a.NetworkCardIndex) - value(b.NetworkCardIndex))
@@ -76,6 +82,12 @@ func addNetwork(h *catalog.Hardware, network types.NetworkInfo) {
 	for _, card := range cards {
 		h.Cards = append(h.Cards, count(card.MaximumNetworkInterfaces))
 		gbps += value(card.BaselineBandwidthInGbps)
+	}
+	// The cards of some types cannot all run at their baseline at once, so the figure for the whole instance comes first.
+	if sustained := sustainedBandwidth.FindStringSubmatch(value(network.NetworkPerformance)); sustained != nil {
+		count, _ := strconv.ParseFloat(cmp.Or(sustained[1], "1"), 64) // the pattern admits only numbers
+		each, _ := strconv.ParseFloat(sustained[2], 64)
+		gbps = count * each
 	}
 	h.NetworkMbps = thousandths(gbps)
 	h.DefaultCard = int(value(network.DefaultNetworkCardIndex))
