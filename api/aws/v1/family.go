@@ -71,7 +71,7 @@ func (s *EC2NodeClassSpec) Disks() []BlockDeviceMapping {
 	case family == FamilyCustom:
 		return nil
 	case family == FamilyBottlerocket:
-		return []BlockDeviceMapping{disk("/dev/xvda", "4Gi"), disk("/dev/xvdb", "20Gi")}
+		return []BlockDeviceMapping{disk("/dev/xvda", "6Gi"), disk("/dev/xvdb", "20Gi")}
 	case family.IsWindows():
 		return []BlockDeviceMapping{disk("/dev/sda1", "50Gi")}
 	default:

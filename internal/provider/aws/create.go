@@ -110,7 +110,10 @@ func (p *Provider) launchable(ctx context.Context, claim *karpv1.NodeClaim) (*aw
 
 // begin makes a new attempt from the offerings that are available now.
 func (p *Provider) begin(ctx context.Context, claim *karpv1.NodeClaim, number int) (instance account.Instance, err error) {
-	order := &launch.Order{Claim: claim, Region: p.account.Region, NoReservations: p.supply.NoReservations}
+	order := &launch.Order{Claim: claim, Region: p.account.Region}
+	if order.UseOpenReservations, err = p.classes.UseOpenReservations(ctx); err != nil {
+		return instance, err
+	}
 	if order.Class, err = p.launchable(ctx, claim); err != nil {
 		return instance, err
 	}
@@ -178,9 +181,6 @@ func (p *Provider) send(ctx context.Context, claim *karpv1.NodeClaim, a attempt)
 		}
 		return *instance, nil
 	}
-	if account.IsThrottled(err) {
-		failure = err
-	}
 	if err := p.record(ctx, claim, attempt{Number: a.Number}); err != nil {
 		return account.Instance{}, err
 	}
@@ -217,6 +217,8 @@ func (p *Provider) recordFaults(ctx context.Context, claim *karpv1.NodeClaim, re
 	case templateGone:
 		p.templates.Forget(request)
 		return fmt.Errorf("%w: %s", errTemplateGone, outcome.Summary())
+	case slices.ContainsFunc(outcome.Faults, func(fault launch.Fault) bool { return account.IsThrottleCode(fault.Code) }):
+		return fmt.Errorf("%w: %s", provider.ErrThrottled, outcome.Summary())
 	case soldOut:
 		return fmt.Errorf("%w: %s", errNoOfferings, outcome.Summary())
 	case outcome.Instance == nil && slices.ContainsFunc(outcome.Faults, func(fault launch.Fault) bool { return account.IsGone(fault.Code) }):

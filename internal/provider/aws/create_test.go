@@ -110,6 +110,12 @@ func TestLaunchesOnce(t *testing.T) {
 			r.fake.Do(func(s *awstest.State) { s.Instances[0].Hidden = false })
 			r.must(r.tryGet(claim))
 		},
+		"throttling is seen inside a reply too": func(r *rig) {
+			claim := r.newClaim()
+			r.runOut("RequestLimitExceeded", allSpot)
+			r.wantError(r.tryCreate(claim), provider.ErrThrottled)
+			equal(r, "blocked", r.unavailable(), nil)
+		},
 		"a server error leaves the attempt open": func(r *rig) {
 			claim := r.newClaim()
 			r.fake.Fail("CreateFleet", &awstest.Fault{Status: http.StatusInternalServerError, Code: "InternalError"})

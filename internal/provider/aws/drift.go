@@ -53,8 +53,9 @@ func (p *Provider) imageDrifted(claim *karpv1.NodeClaim, class *awsv1.EC2NodeCla
 	if hardware == nil || claim.Status.ImageID == "" || !nodeclass.Holds(class, awsv1.ConditionAMIs) {
 		return false
 	}
-	image, _ := catalog.ImageFor(class.Status.AMIs, hardware.Labels(p.account.Region, class.Spec.Family()))
-	return image.ID != claim.Status.ImageID
+	image, found := catalog.ImageFor(class.Status.AMIs, hardware.Labels(p.account.Region, class.Spec.Family()))
+	// If EC2 hides the type's variant of the latest release, there is nothing to compare with.
+	return image.ID != claim.Status.ImageID && (found || !nodeclass.FollowsLatest(class))
 }
 
 // instanceDrift compares only what EC2 has shown: a starting or terminating instance may lack its network.

@@ -1,11 +1,13 @@
 package aws
 
 import (
+	"slices"
 	"testing"
 	"time"
 
 	awsv1 "github.com/joiner-autoscaler/joiner/api/aws/v1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/provider"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/awstest"
 )
 
@@ -40,8 +42,26 @@ func TestDrift(t *testing.T) {
 				s.Release("2")
 				s.Images = s.Images[:3]
 			})
-			r.wantRetry(r.after(25*time.Hour), "does not show")
+			r.must(r.after(25 * time.Hour))
+			equal(r, "images", slices.Sorted(slices.Values(r.images())), []string{"ami-arm1", "ami-gpu1", "ami-x861"})
 			equal(r, "drift", r.drift(claim), "")
+		},
+		"a variant that Allowed AMIs hides holds back no other": func(r *rig) {
+			plain, gpu := r.launch(ofType("m5.large")), r.launch(ofType("g4dn.xlarge"))
+			hide := func(id string) {
+				r.fake.Do(func(s *awstest.State) {
+					s.Images = slices.DeleteFunc(s.Images, func(image awstest.Image) bool { return image.ID == id })
+				})
+				r.must(r.after(25 * time.Hour))
+				r.wantCondition(awsv1.ConditionReady, "True", "")
+				equal(r, "drift", []string{r.drift(plain), r.drift(gpu)}, []string{"AMIDrift", ""})
+			}
+			r.fake.Do(func(s *awstest.State) { s.Release("2") })
+			hide("ami-gpu2")
+			equal(r, "images", slices.Sorted(slices.Values(r.images())), []string{"ami-arm2", "ami-gpu1", "ami-x862"})
+			hide("ami-gpu1")
+			equal(r, "images", slices.Sorted(slices.Values(r.images())), []string{"ami-arm2", "ami-x862"})
+			r.wantError(r.tryCreate(r.newClaim(ofType("g4dn.xlarge"))), provider.ErrNoCapacity)
 		},
 		"a reservation that is no longer selected": func(r *rig) {
 			r.reserve(&awstest.Reservation{Available: 1})

@@ -67,6 +67,10 @@ func (p *Provider) instanceOfClaim(ctx context.Context, claim *karpv1.NodeClaim)
 		return p.instance(ctx, claim.Status.ProviderID)
 	}
 	instance, found, err := p.account.InstanceOfClaim(ctx, string(claim.UID))
+	// The search fails while any zone is disrupted. With no open attempt, it could only have confirmed that nothing was launched.
+	if a, unreadable := attemptOf(claim); err != nil && unreadable == nil && a.Number > 0 && !a.open() {
+		err = nil
+	}
 	if err == nil && !found {
 		instance, found = p.launchedFor.Get(claim.UID)
 	}
@@ -79,7 +83,7 @@ func (p *Provider) instance(ctx context.Context, providerID string) (account.Ins
 	if !ok {
 		return account.Instance{}, false, fmt.Errorf("%q is not the provider ID of an EC2 instance", providerID)
 	}
-	instance, found, err := p.account.Instance(ctx, id)
+	instance, found, err := p.account.Instance(ctx, providerID)
 	if found {
 		p.seen.Set(id, instance, seenTTL)
 	} else if err == nil {
@@ -117,7 +121,7 @@ func (p *Provider) Delete(ctx context.Context, providerID string) error {
 		return fmt.Errorf("not terminating %s, whose tags do not show it to be a node of the cluster %q: check --cluster-name",
 			instance.ID, p.account.Cluster)
 	}
-	if err := p.account.Terminate(ctx, instance.ID); err != nil {
+	if err := p.account.Terminate(ctx, providerID); err != nil {
 		zoneIDs := p.zoneIDs(ctx, karpv1.NodeClassReference{Name: instance.Tags[account.TagNodeClass]})
 		p.host.Metrics.AWS.TerminationFailures.WithLabelValues(instance.Zone, zoneIDs[instance.Zone]).Inc()
 		return typed(err)

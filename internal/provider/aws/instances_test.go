@@ -61,6 +61,35 @@ func TestInstances(t *testing.T) {
 			r.wantError(r.tryGet(claim), provider.ErrThrottled)
 			r.wantError(r.Delete(r.ctx, claim.Status.ProviderID), provider.ErrThrottled)
 		},
+		"a zone's outage leaves the other zones' instances to be found and terminated": func(r *rig) {
+			ids := r.karpenters(awstest.Cluster, 6)
+			r.fake.Do(func(s *awstest.State) {
+				s.DisruptedZone, s.Instances[0].Zone, s.Instances[1].Hidden = "us-east-1b", "us-east-1b", true
+				ids[0] = s.Instances[0].ProviderID()
+			})
+			errs := make([]error, len(ids))
+			var callers sync.WaitGroup
+			for i, id := range ids {
+				callers.Go(func() { errs[i] = r.Delete(r.ctx, id) })
+			}
+			callers.Wait()
+			r.wantRetry(errs[0], "Unavailable")
+			r.wantError(errs[1], provider.ErrNotFound)
+			r.must(errors.Join(errs[2:]...))
+			for _, instance := range r.fake.Instances()[2:] {
+				equal(r, instance.ID, instance.State, "terminated")
+			}
+		},
+		"in a zone's outage, a NodeClaim goes only if it surely launched nothing": func(r *rig) {
+			unknown, refused := r.newClaim(), r.newClaim()
+			r.fake.Do(func(s *awstest.State) { s.DisruptedZone, s.LoseReplies = "us-east-1b", true })
+			r.wantRetry(r.tryCreate(unknown), "not known yet")
+			r.fake.Fail("CreateFleet", awstest.Denied())
+			r.wantRetry(r.tryCreate(refused), "UnauthorizedOperation")
+			r.clock.Step(time.Hour)
+			r.wantRetry(r.tryGet(unknown), "Unavailable")
+			r.wantError(r.tryGet(refused), provider.ErrNotFound)
+		},
 		"a listing has all of this cluster's nodes or fails": func(r *rig) {
 			want := r.karpenters(awstest.Cluster, 9)
 			r.karpenters("another", 1)

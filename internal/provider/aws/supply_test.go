@@ -100,6 +100,36 @@ func TestSupply(t *testing.T) {
 			equal(r, "second", offeringOf(r.launch()), spot)
 			equal(r, "blocked", r.unavailable(), []string{reserved})
 		},
+		"so is one that EC2 has made unavailable": func(r *rig) {
+			r.reserve(&awstest.Reservation{Available: 2, Unavailable: true})
+			equal(r, "offering", offeringOf(r.launch()), spot)
+			equal(r, "blocked", r.unavailable(), []string{reserved})
+		},
+		"an open reservation takes on-demand instances until a NodeClass selects it": func(r *rig) {
+			reservation := &awstest.Reservation{Available: 2, Open: true}
+			launch := func() (left int) {
+				claim := r.launch(onDemand(), ofType("m5.xlarge"), in(corev1.LabelTopologyZone, "us-east-1b"))
+				r.fake.Do(func(*awstest.State) { left = reservation.Available })
+				equal(r, "drift", r.drift(claim), "")
+				return left
+			}
+			r.reserve(reservation)
+			equal(r, "room while it is selected", launch(), 2)
+			r.edit(`capacityReservationSelectorTerms: null`)
+			equal(r, "room when it is not", launch(), 1)
+		},
+		"network bandwidth is the instance's, or else its cards' baseline": func(r *rig) {
+			for performance, want := range map[string]string{
+				"200 Gigabit": "200000", "4x 100 Gigabit": "400000", "3.12 Gigabit": "3120", "Up to 900 Gigabit": "800000", "High": "800000",
+			} {
+				r.fake.Do(func(s *awstest.State) {
+					fourCards := &s.Types[len(s.Types)-1]
+					fourCards.CardGbps, fourCards.NetworkPerformance = 200, performance
+				})
+				r.restart()
+				equal(r, performance, r.launch(ofType("p4d.24xlarge")).Labels[awsv1.LabelNetworkBandwidth], want)
+			}
+		},
 		"with the gate off, reservations are left to EC2": func(r *rig) {
 			r.supply.NoReservations = true
 			r.reserve(&awstest.Reservation{Available: 2})

@@ -68,8 +68,8 @@ func New(cfg aws.Config, cluster string, observe BatchObserver) *Account {
 		},
 		fleetRate: rate.NewLimiter(5, 50), templateRate: rate.NewLimiter(5, 50),
 	}
-	a.descriptions = &batcher[Instance]{name: "describe_instances", call: a.describe, observe: observe}
-	a.terminations = &batcher[error]{name: "terminate_instances", call: a.terminate, observe: observe}
+	a.descriptions = newBatcher("describe_instances", a.describe, observe)
+	a.terminations = newBatcher("terminate_instances", a.terminate, observe)
 	return a
 }
 

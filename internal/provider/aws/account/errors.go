@@ -18,6 +18,14 @@ func Code(err error) string {
 	return ""
 }
 
+// ErrorText returns AWS's text for an error, without the request's ID.
+func ErrorText(err error) string {
+	if fault, ok := errors.AsType[smithy.APIError](err); ok {
+		return fault.ErrorMessage()
+	}
+	return err.Error()
+}
+
 // IsFailedCall reports whether an error is that of a call to AWS, answered or not.
 func IsFailedCall(err error) bool {
 	_, ok := errors.AsType[*smithy.OperationError](err)
@@ -25,8 +33,11 @@ func IsFailedCall(err error) bool {
 }
 
 // IsThrottled reports whether AWS turned the call away for its rate.
-func IsThrottled(err error) bool {
-	_, ok := retry.DefaultThrottleErrorCodes[Code(err)]
+func IsThrottled(err error) bool { return IsThrottleCode(Code(err)) }
+
+// IsThrottleCode reports the same of a code, as a fleet's reply holds them.
+func IsThrottleCode(code string) bool {
+	_, ok := retry.DefaultThrottleErrorCodes[code]
 	return ok
 }
 
@@ -55,6 +66,10 @@ func IsGone(code string) bool {
 	return slices.Contains([]string{
 		"InvalidAMIID.NotFound", "InvalidAMIID.Unavailable", "InvalidGroup.NotFound", "InvalidSecurityGroupID.NotFound",
 	}, code)
+}
+
+func isUnknownInstance(err error) bool {
+	return slices.Contains([]string{"InvalidInstanceID.NotFound", "InvalidInstanceID.Malformed"}, Code(err))
 }
 
 // except returns nil for an error with one of the codes.

@@ -79,8 +79,13 @@ func instanceOf(raw *types.Instance) Instance {
 	return instance
 }
 
+// instances fails while any zone is disrupted.
 func (a *Account) instances(ctx context.Context, filters ...types.Filter) ([]Instance, error) {
-	return all(ctx, ec2.NewDescribeInstancesPaginator(a.api.EC2, &ec2.DescribeInstancesInput{Filters: filters, MaxResults: aws.Int32(1000)}),
+	return a.describeAll(ctx, &ec2.DescribeInstancesInput{Filters: filters, MaxResults: aws.Int32(1000)})
+}
+
+func (a *Account) describeAll(ctx context.Context, input *ec2.DescribeInstancesInput) ([]Instance, error) {
+	return all(ctx, ec2.NewDescribeInstancesPaginator(a.api.EC2, input),
 		func(page *ec2.DescribeInstancesOutput) (instances []Instance) {
 			for _, reservation := range page.Reservations {
 				for i := range reservation.Instances {
@@ -110,44 +115,41 @@ func (a *Account) InstanceOfClaim(ctx context.Context, uid string) (Instance, bo
 }
 
 // Instance returns one in whatever state, if EC2 shows it. EC2 may not show a new one for some minutes.
-func (a *Account) Instance(ctx context.Context, id string) (Instance, bool, error) {
-	return a.descriptions.do(ctx, id)
+func (a *Account) Instance(ctx context.Context, providerID string) (Instance, bool, error) {
+	return a.descriptions.do(ctx, providerID)
 }
 
-// describe uses a filter, where an unknown ID does not fail the whole call.
+// describe names the IDs, since no other form of the call works while another zone is disrupted.
 func (a *Account) describe(ctx context.Context, ids []string) (map[string]Instance, error) {
-	instances, err := a.instances(ctx, filter("instance-id", ids...))
-	byID := make(map[string]Instance, len(instances))
-	for _, instance := range instances {
-		byID[instance.ID] = instance
+	byID := make(map[string]Instance, len(ids))
+	for _, err := range bisect(ids, isUnknownInstance, func(group []string) error {
+		instances, err := a.describeAll(ctx, &ec2.DescribeInstancesInput{InstanceIds: group})
+		for _, instance := range instances {
+			byID[instance.ID] = instance
+		}
+		return err
+	}) {
+		if err != nil && !isUnknownInstance(err) {
+			return nil, err
+		}
 	}
-	return byID, err
+	return byID, nil
 }
 
 // Terminate starts to terminate an instance. One that EC2 does not know is not an error.
-func (a *Account) Terminate(ctx context.Context, id string) error {
-	own, _, err := a.terminations.do(ctx, id)
-	if err != nil {
+func (a *Account) Terminate(ctx context.Context, providerID string) error {
+	own, _, err := a.terminations.do(ctx, providerID)
+	if err != nil || isUnknownInstance(own) {
 		return err
 	}
-	return except(own, "InvalidInstanceID.NotFound")
+	return own
 }
 
-// terminate halves a refused batch until it has found the instances that cause that, since one fails the call for all.
 func (a *Account) terminate(ctx context.Context, ids []string) (map[string]error, error) {
-	results := map[string]error{}
-	for pending := [][]string{ids}; len(pending) > 0; pending = pending[1:] {
-		group := pending[0]
+	return bisect(ids, IsRefused, func(group []string) error {
 		_, err := a.api.EC2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: group})
-		if half := len(group) / 2; IsRefused(err) && half > 0 {
-			pending = append(pending, group[:half], group[half:])
-			continue
-		}
-		for _, id := range group {
-			results[id] = err
-		}
-	}
-	return results, nil
+		return err
+	}), nil
 }
 
 // Tag adds tags to an instance.

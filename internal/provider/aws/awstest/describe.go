@@ -14,7 +14,7 @@ func (s *State) describeTypes(call *request) (object, *Fault) {
 		arch := strings.Replace(t.Arch, "amd64", "x86_64", 1)
 		var cards, gpus []object
 		for i, interfaces := range t.Cards {
-			cards = append(cards, object{"networkCardIndex": i, "maximumNetworkInterfaces": interfaces})
+			cards = append(cards, object{"networkCardIndex": i, "maximumNetworkInterfaces": interfaces, "baselineBandwidthInGbps": t.CardGbps})
 		}
 		for _, gpu := range t.GPUs {
 			gpus = append(gpus, object{"name": gpu.Name, "manufacturer": gpu.Manufacturer, "count": gpu.Count})
@@ -38,7 +38,7 @@ func (s *State) describeTypes(call *request) (object, *Fault) {
 				"ebsInfo":            object{"maximumEbsAttachments": t.EBSVolumes, "attachmentLimitType": limitType},
 				"networkInfo": object{
 					"networkCards": items(cards...), "ipv4AddressesPerInterface": t.AddressesPerENI, "enaSupport": "required",
-					"efaInfo": object{"maximumEfaInterfaces": t.EFAs},
+					"efaInfo": object{"maximumEfaInterfaces": t.EFAs}, "networkPerformance": t.NetworkPerformance,
 				},
 			},
 		})
@@ -113,9 +113,13 @@ func (s *State) describeReservations(call *request) (object, *Fault) {
 		if len(ids) > 0 && !slices.Contains(ids, r.ID) {
 			continue
 		}
+		criteria := "targeted"
+		if r.Open {
+			criteria = "open"
+		}
 		body := object{
 			"capacityReservationId": r.ID, "instanceType": r.Type, "availabilityZone": r.Zone, "ownerId": accountID,
-			"instanceMatchCriteria": "targeted", "availableInstanceCount": r.Available, "interruptible": r.Interruptible,
+			"instanceMatchCriteria": criteria, "availableInstanceCount": r.Available, "interruptible": r.Interruptible,
 		}
 		if r.Block {
 			body["reservationType"] = "capacity-block"
@@ -123,7 +127,7 @@ func (s *State) describeReservations(call *request) (object, *Fault) {
 		if !r.Ends.IsZero() {
 			body["endDate"] = r.Ends.UTC()
 		}
-		rows = append(rows, row{body, r.Tags, map[string]string{"state": "active", "owner-id": accountID, "instance-match-criteria": "targeted"}})
+		rows = append(rows, row{body, r.Tags, map[string]string{"state": "active", "owner-id": accountID, "instance-match-criteria": criteria}})
 	}
 	if len(rows) < len(ids) {
 		return nil, refuse("InvalidCapacityReservationId.NotFound", "The capacity reservation was not found")

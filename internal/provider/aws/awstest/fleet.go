@@ -71,8 +71,20 @@ func (s *State) runInstances(call *request) (object, *Fault) {
 	case s.Profiles[template.Data.Get("IamInstanceProfile.Name")] == nil:
 		return nil, refuse("InvalidParameterValue", "Value for parameter iamInstanceProfile.name is invalid. Invalid IAM Instance Profile name")
 	default:
-		return nil, wouldSucceed()
+		return nil, cmp.Or(s.checkRootVolume(template.Data), wouldSucceed())
 	}
+}
+
+func (s *State) checkRootVolume(data url.Values) *Fault {
+	at := slices.IndexFunc(s.Images, func(image Image) bool { return image.ID == data.Get("ImageId") })
+	for _, disk := range members(data, "BlockDeviceMapping") {
+		size, err := strconv.Atoi(data.Get(disk + ".Ebs.VolumeSize"))
+		if err == nil && at >= 0 && data.Get(disk+".DeviceName") == "/dev/xvda" && size < s.Images[at].RootGiB {
+			return refuse("InvalidBlockDeviceMapping", "Volume of size %dGB is smaller than snapshot 'snap-1', expect size>= %dGB",
+				size, s.Images[at].RootGiB)
+		}
+	}
+	return nil
 }
 
 // fleet is what EC2 remembers of a client token.
@@ -192,6 +204,8 @@ func (s *State) obstacle(o override, target string) string {
 		return "InsufficientFreeAddressesInSubnet"
 	case o.reservationID() != "" && (reservation == nil || reservation.Available == 0):
 		return "ReservationCapacityExceeded"
+	case reservation != nil && reservation.Unavailable:
+		return "InvalidCapacityReservationState.Unavailable"
 	case reservation != nil &&
 		(reservation.Block != (target == "capacity-block") || reservation.Interruptible != (target == "reserved-capacity")):
 		return "InvalidParameterCombination"
@@ -210,14 +224,20 @@ func (s *State) launch(o override, target string, tags Tags) string {
 		Tags: tags, Launched: time.Now(), Template: o.template.Data, UserData: string(userData), Hidden: s.HideNew,
 	}
 	s.subnetOf(o).Free--
-	if reservation := s.reservationOf(o); reservation != nil {
+	reservation := s.reservationOf(o)
+	if target == "on-demand" && !o.template.Data.Has("CapacityReservationSpecification.CapacityReservationPreference") {
+		reservation = find(s.Reservations, func(r *Reservation) bool {
+			return r.Open && r.Available > 0 && r.Type == o.instanceType && r.Zone == o.zone
+		})
+	}
+	if reservation != nil {
 		reservation.Available--
 	}
 	s.Instances = append(s.Instances, instance)
 	s.setState(instance, "pending")
 	if reason := s.EndsAtBoot[o.image]; reason != "" {
 		s.End(instance, reason)
-	} else {
+	} else if !s.StayPending {
 		s.setState(instance, "running")
 	}
 	return instance.ID

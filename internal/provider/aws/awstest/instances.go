@@ -2,14 +2,39 @@ package awstest
 
 import (
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 )
 
+// checkDescribed fails the whole call for any ID that cannot be described.
+func (s *State) checkDescribed(call *request, ids []string) *Fault {
+	unavailable := &Fault{Status: http.StatusServiceUnavailable, Code: "Unavailable", Message: "The service is unavailable."}
+	switch {
+	case len(ids) > 0 && call.form.Has("MaxResults"):
+		return refuse("InvalidParameterCombination", "The parameter instancesSet cannot be used with the parameter maxResults")
+	case len(ids) == 0 && s.DisruptedZone != "":
+		return unavailable
+	}
+	for _, id := range ids {
+		switch instance := s.Instance(id); {
+		case instance == nil || instance.Hidden:
+			return refuse("InvalidInstanceID.NotFound", "The instance ID '%s' does not exist", id)
+		case instance.Zone == s.DisruptedZone:
+			return unavailable
+		}
+	}
+	return nil
+}
+
 func (s *State) describeInstances(call *request) (object, *Fault) {
+	ids := values(call.form, "InstanceId")
+	if fault := s.checkDescribed(call, ids); fault != nil {
+		return nil, fault
+	}
 	var rows []row
 	for _, i := range s.Instances {
-		if i.Hidden {
+		if i.Hidden || len(ids) > 0 && !slices.Contains(ids, i.ID) {
 			continue
 		}
 		var groups []object

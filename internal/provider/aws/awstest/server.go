@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -60,6 +61,9 @@ type Server struct {
 
 	mu    sync.Mutex
 	state State
+	// stalled holds, by action, a channel that its calls wait for.
+	stalled sync.Map
+	waiting atomic.Int64
 }
 
 // Start serves the default State until the test ends.
@@ -87,6 +91,16 @@ func (s *Server) Do(act func(*State)) {
 func (s *Server) Fail(action string, fault *Fault) {
 	s.Do(func(state *State) { state.faults[action] = fault })
 }
+
+// Stall keeps the calls of an action waiting until resume is called.
+func (s *Server) Stall(action string) (resume func()) {
+	gate := make(chan struct{})
+	s.stalled.Store(action, gate)
+	return sync.OnceFunc(func() { close(gate) })
+}
+
+// Waiting returns how many calls are stalled now.
+func (s *Server) Waiting() int { return int(s.waiting.Load()) }
 
 // Calls returns the parameters of each call of an action so far. Those of the JSON services are empty.
 func (s *Server) Calls(action string) (calls []url.Values) {
@@ -144,6 +158,14 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if call.action == "ReceiveMessage" {
 		time.Sleep(50 * time.Millisecond) // in place of the long poll
+	}
+	if gate, stalled := s.stalled.Load(call.action); stalled && call.form.Get("DryRun") == "" {
+		s.waiting.Add(1)
+		select {
+		case <-gate.(chan struct{}):
+		case <-r.Context().Done():
+		}
+		s.waiting.Add(-1)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -41,8 +41,12 @@ type State struct {
 	BlankRepeats bool
 	// HideNew makes new instances Hidden.
 	HideNew bool
+	// StayPending keeps new instances from running.
+	StayPending bool
 	// EndsAtBoot holds, by image, the StateReason with which new instances end before they run.
 	EndsAtBoot map[string]string
+	// DisruptedZone, if set, fails each DescribeInstances that names no instance, or one in that zone.
+	DisruptedZone string
 
 	faults map[string]*Fault
 	calls  map[string][]url.Values
@@ -53,6 +57,9 @@ type State struct {
 type Type struct {
 	catalog.Hardware
 	OnDemand, Spot float64
+	// CardGbps is the baseline of each network card, and NetworkPerformance is EC2's text for the whole instance.
+	CardGbps           float64
+	NetworkPerformance string
 }
 
 // Subnet is a subnet. One with no free address launches nothing.
@@ -74,6 +81,8 @@ type Image struct {
 	Created               time.Time
 	Deprecated            bool
 	Tags                  Tags
+	// RootGiB is the size of the snapshot of /dev/xvda.
+	RootGiB int
 }
 
 // Reservation is a capacity reservation.
@@ -83,6 +92,10 @@ type Reservation struct {
 	Block, Interruptible bool
 	Ends                 time.Time
 	Tags                 Tags
+	// Open ones take any on-demand instance of their type and zone that does not opt out.
+	Open bool
+	// Unavailable ones are listed, but take no instance.
+	Unavailable bool
 }
 
 // PlacementGroup is a placement group.
@@ -233,7 +246,7 @@ func defaultState() (State, error) {
 		{"m6g.large", 0.08}, {"c5.large", 0.09}, {"m5.large", 0.1}, {"m5.xlarge", 0.2}, {"m5.2xlarge", 0.4},
 		{"g4dn.xlarge", 0.5}, {"m5.metal", 5}, {"p4d.24xlarge", 30},
 	} {
-		s.Types = append(s.Types, Type{hardware[t.name], t.price, t.price / 4})
+		s.Types = append(s.Types, Type{Hardware: hardware[t.name], OnDemand: t.price, Spot: t.price / 4})
 	}
 	return s, err
 }

@@ -68,7 +68,7 @@ func (w *Watcher) consume(ctx context.Context, message account.Message, claims m
 			w.Supply.Exhaust(instance.Reservation)
 		case kindStopped, kindTerminated:
 			if claim == nil || claim.DeletionTimestamp == nil && !claim.Status.Conditions.IsTrue(karpv1.ConditionInitialized) {
-				w.addStateReason(ctx, &notice, id)
+				w.addStateReason(ctx, &notice)
 			}
 		}
 		ours, err = true, errors.Join(err, handle(ctx, notice))
@@ -89,8 +89,8 @@ func (w *Watcher) consume(ctx context.Context, message account.Message, claims m
 }
 
 // addStateReason asks EC2 why an instance terminated during boot. Without an answer, the launch counts as failed.
-func (w *Watcher) addStateReason(ctx context.Context, notice *provider.Notice, id string) {
-	instance, _, err := w.Account.Instance(ctx, id)
+func (w *Watcher) addStateReason(ctx context.Context, notice *provider.Notice) {
+	instance, _, err := w.Account.Instance(ctx, notice.ProviderID)
 	if err != nil || instance.StateMessage == "" {
 		return
 	}

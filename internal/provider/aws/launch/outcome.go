@@ -43,10 +43,8 @@ type Fault struct {
 
 // isTransient reports whether the fault is temporary, and not caused by its pick.
 func (f Fault) isTransient() bool {
-	return strings.Contains(f.Message, unknownProfile) || account.IsTemplateMissing(f.Code) ||
-		slices.Contains([]string{
-			"RequestLimitExceeded", "InternalError", "InternalFailure", "ServerInternal", "ServiceUnavailable", "Unavailable",
-		}, f.Code)
+	return strings.Contains(f.Message, unknownProfile) || account.IsTemplateMissing(f.Code) || account.IsThrottleCode(f.Code) ||
+		slices.Contains([]string{"InternalError", "InternalFailure", "ServerInternal", "ServiceUnavailable", "Unavailable"}, f.Code)
 }
 
 // Pick is one of a request's types in one of its zones.
@@ -152,6 +150,10 @@ func (r *Request) Refused(err error) Outcome {
 // reservation that counts as full. It returns false for a fault that other offerings may have too.
 func (r *Request) UnavailableAfter(fault Fault) (block supply.Block, reservation string, ok bool) {
 	offering := supply.Block{Type: fault.Type, Zone: fault.Zone, CapacityType: r.CapacityType}
+	// The reservation is unavailable, has ended or is no longer shared.
+	if strings.HasPrefix(fault.Code, "InvalidCapacityReservation") && fault.Template.Reservation != "" {
+		return offering, fault.Template.Reservation, true
+	}
 	switch fault.Code {
 	case NoSpotRole:
 		return supply.Block{CapacityType: karpv1.CapacityTypeSpot}, "", true

@@ -56,8 +56,8 @@ type Order struct {
 	Class   *awsv1.EC2NodeClass
 	Cluster userdata.Cluster
 	Region  string
-	// NoReservations leaves it to EC2 whether an instance falls into an open reservation.
-	NoReservations bool
+	// UseOpenReservations lets an instance that targets no reservation fall into an open one, as is EC2's default.
+	UseOpenReservations bool
 	// Candidates come from Choose, and Subnets has one for each of their zones.
 	Candidates []Candidate
 	Subnets    map[string]string

@@ -160,7 +160,7 @@ func (o *Order) address(nic *types.LaunchTemplateInstanceNetworkInterfaceSpecifi
 
 func (o *Order) reservation(id string) *types.LaunchTemplateCapacityReservationSpecificationRequest {
 	switch {
-	case o.NoReservations:
+	case id == "" && o.UseOpenReservations:
 		return nil
 	case id == "":
 		return &types.LaunchTemplateCapacityReservationSpecificationRequest{

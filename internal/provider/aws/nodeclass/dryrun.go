@@ -28,6 +28,10 @@ func (r *Reconciler) dryRun(ctx context.Context, class *awsv1.EC2NodeClass, clus
 	if err != nil {
 		return nil, err
 	}
+	useOpen, err := r.UseOpenReservations(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var refused *refusal
 	tried := map[string]bool{}
 	for _, claim := range claims {
@@ -45,7 +49,7 @@ func (r *Reconciler) dryRun(ctx context.Context, class *awsv1.EC2NodeClass, clus
 				continue
 			}
 			refused, err = r.dryRunLaunch(ctx, &launch.Order{
-				Claim: claim, Class: class, Cluster: cluster, Region: r.Account.Region, NoReservations: r.Supply.NoReservations,
+				Claim: claim, Class: class, Cluster: cluster, Region: r.Account.Region, UseOpenReservations: useOpen,
 				Candidates: candidates[at : at+1], Subnets: map[string]string{subnet.Zone: subnet.ID},
 			})
 			if refused == nil {
@@ -148,6 +152,8 @@ func (r *Reconciler) refusalFor(ctx context.Context, class *awsv1.EC2NodeClass, 
 		return &refusal{
 			action + "AuthCheckFailed", fmt.Sprintf("the controller's role may not call ec2:%s for this EC2NodeClass: %v", action, err),
 		}, nil
+	case account.Code(err) == "InvalidBlockDeviceMapping", strings.HasPrefix(account.Code(err), "InvalidSnapshot"):
+		return &refusal{"InvalidBlockDeviceMapping", "spec.blockDeviceMappings: EC2 refuses the volumes: " + account.ErrorText(err)}, nil
 	case !strings.Contains(err.Error(), "Invalid IAM Instance Profile name"):
 		log.FromContext(ctx).Info("EC2 refused a dry-run launch, perhaps only for its instance type", "cause", err.Error())
 		return nil, nil

@@ -8,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
 	awsv1 "github.com/joiner-autoscaler/joiner/api/aws/v1"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/account"
 )
@@ -31,6 +34,10 @@ type offer struct {
 	audience audience
 }
 
+func (o offer) competesWith(other offer) bool {
+	return o.Arch == other.Arch && o.audience == other.audience
+}
+
 func (r *Reconciler) resolveImages(ctx context.Context, class *awsv1.EC2NodeClass) (*refusal, error) {
 	kubernetes, err := r.ControlPlane.Version(ctx)
 	if err != nil {
@@ -43,8 +50,9 @@ func (r *Reconciler) resolveImages(ctx context.Context, class *awsv1.EC2NodeClas
 		return &refusal{"UnsupportedAlias", why}, nil
 	}
 	if aliased {
-		nothing = fmt.Sprintf("AWS has no %s image of version %s for Kubernetes %s in %s", family, release, kubernetes, r.Account.Region)
-		offers, err = r.aliasOffers(ctx, sources(family, release, kubernetes), release == latest)
+		nothing = fmt.Sprintf("AWS has no %s image of version %s for Kubernetes %s in %s, or the account's Allowed AMIs setting hides it",
+			family, release, kubernetes, r.Account.Region)
+		offers, err = r.aliasOffers(ctx, class, sources(family, release, kubernetes))
 	} else {
 		offers, err = r.termOffers(ctx, class.Spec.AMISelectorTerms)
 	}
@@ -77,7 +85,13 @@ func (r *Reconciler) imageIn(ctx context.Context, name string, life time.Duratio
 	return found, nil
 }
 
-func (r *Reconciler) aliasOffers(ctx context.Context, sources []source, moving bool) ([]offer, error) {
+// FollowsLatest reports whether the NodeClass's images change with AWS's releases.
+func FollowsLatest(class *awsv1.EC2NodeClass) bool {
+	_, release, _ := class.Spec.Alias()
+	return release == latest
+}
+
+func (r *Reconciler) aliasOffers(ctx context.Context, class *awsv1.EC2NodeClass, sources []source) ([]offer, error) {
 	values := make([]parameter, len(sources))
 	terms := make([]awsv1.AMISelectorTerm, len(sources))
 	for i, source := range sources {
@@ -92,11 +106,15 @@ func (r *Reconciler) aliasOffers(ctx context.Context, sources []source, moving b
 		return nil, err
 	}
 	var offers []offer
+	var hidden []audience
+	moving := FollowsLatest(class)
 	for i, source := range sources {
 		at := slices.IndexFunc(images, func(image account.Image) bool { return image.ID == values[i].image })
 		if at < 0 && moving && values[i].image != "" {
+			log.FromContext(ctx).Info("EC2 does not show an alias's latest image, which is too new or hidden by Allowed AMIs",
+				"image", values[i].image, "parameter", source.parameter)
 			r.parameters.Delete(source.parameter)
-			return nil, fmt.Errorf("EC2 does not show %s, which %s names", values[i].image, source.parameter)
+			hidden = append(hidden, source.serves...)
 		}
 		if at < 0 {
 			continue
@@ -108,7 +126,32 @@ func (r *Reconciler) aliasOffers(ctx context.Context, sources []source, moving b
 			offers = append(offers, offer{images[at], audience})
 		}
 	}
-	return offers, nil
+	if len(hidden) == 0 || !Holds(class, awsv1.ConditionAMIs) {
+		return offers, nil
+	}
+	return r.withEarlierImages(ctx, class, offers, hidden)
+}
+
+// withEarlierImages adds the images in the status that serve an audience whose latest is hidden, if EC2 still shows them.
+func (r *Reconciler) withEarlierImages(ctx context.Context, class *awsv1.EC2NodeClass, offers []offer, hidden []audience) ([]offer, error) {
+	terms := make([]awsv1.AMISelectorTerm, len(class.Status.AMIs))
+	for i, image := range class.Status.AMIs {
+		terms[i].ID = image.ID
+	}
+	images, err := r.Account.Images(ctx, terms, r.Clock.Now())
+	for _, image := range images {
+		for _, audience := range hidden {
+			earlier := offer{image, audience}
+			requirements := audience.requirements(image.Arch, class.Spec.Family())
+			served := func(ami awsv1.AMI) bool {
+				return ami.ID == image.ID && equality.Semantic.DeepEqual(ami.Requirements, requirements)
+			}
+			if slices.ContainsFunc(class.Status.AMIs, served) && !slices.ContainsFunc(offers, earlier.competesWith) {
+				offers = append(offers, earlier)
+			}
+		}
+	}
+	return offers, err
 }
 
 func (r *Reconciler) termOffers(ctx context.Context, terms []awsv1.AMISelectorTerm) ([]offer, error) {
@@ -140,7 +183,7 @@ func best(offers []offer, family awsv1.AMIFamily) []awsv1.AMI {
 	}
 	var kept []offer
 	for _, o := range offers {
-		if at := slices.IndexFunc(kept, func(k offer) bool { return k.Arch == o.Arch && k.audience == o.audience }); at < 0 {
+		if at := slices.IndexFunc(kept, o.competesWith); at < 0 {
 			kept = append(kept, o)
 		} else if outranks(o, kept[at]) {
 			kept[at] = o
