@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -30,7 +31,6 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/nodeclaim/claimclient"
 	"github.com/joiner-autoscaler/joiner/internal/nodepool/team"
 	"github.com/joiner-autoscaler/joiner/internal/nodepool/teamindex"
-	"github.com/joiner-autoscaler/joiner/internal/provider"
 	"github.com/joiner-autoscaler/joiner/internal/reconciling"
 	"github.com/joiner-autoscaler/joiner/internal/rollout/revisionclient"
 	"github.com/joiner-autoscaler/joiner/internal/state"
@@ -58,28 +58,44 @@ type Controller struct {
 	RegistrationTimeout time.Duration
 }
 
-// Setup adds the loops to the manager.
+// Setup adds the loops to the manager. Launches have their own workers, so that
+// those that wait for the cloud do not delay the nodes that are ready to register.
 func (c *Controller) Setup(mgr manager.Manager) error {
-	// Other changes to a NodeClaim do not concern this loop. Reacting to its own record of a failure would bypass the backoff.
-	claims := reconciling.OnChange(func(queue reconciling.Queue, before, after *karpv1.NodeClaim) {
+	deletions := reconciling.OnChange(func(_ reconciling.Queue, before, after *karpv1.NodeClaim) {
 		if deletedWhileLeading(mgr.Elected(), before, after) && c.Client.Serves(before) {
 			// This counts only if no loop of ours has given a reason.
 			c.Backoff.RecordDeletion(before, "nodeclaim_deleted")
 		}
-		if after != nil &&
+	})
+	return errors.Join(
+		builder.ControllerManagedBy(mgr).Named("nodeclaim.launch").WithOptions(reconciling.Retrying(time.Minute)).
+			Watches(&karpv1.NodeClaim{}, enqueueClaims(isUnlaunched)).
+			WatchesRawSource(c.Extensions.Answers(string(extension.BeforeLaunch))).
+			Complete(c.reconciler(isUnlaunched, c.start)),
+		builder.ControllerManagedBy(mgr).Named("nodeclaim.lifecycle").WithOptions(reconciling.Retrying(time.Minute)).
+			Watches(&karpv1.NodeClaim{}, deletions).
+			Watches(&karpv1.NodeClaim{}, enqueueClaims(isLaunched)).
+			Watches(&corev1.Node{}, state.EnqueueClaimOfNode(c.Client)).
+			WatchesRawSource(c.Client.WatchOptional(&resourcev1.ResourceSlice{}, state.EnqueueClaimOfSlice(c.Client))).
+			WatchesRawSource(c.Extensions.Answers(string(extension.BeforeNodeReady))).
+			Complete(c.reconciler(isLaunched, c.join)),
+		c.setupPodEvents(mgr),
+	)
+}
+
+func isLaunched(claim *karpv1.NodeClaim) bool { return claim.Status.ProviderID != "" }
+
+func isUnlaunched(claim *karpv1.NodeClaim) bool { return !isLaunched(claim) }
+
+// enqueueClaims queues a NodeClaim that enters a stage, or loses a finalizer in it.
+// A loop that reacted to its own record of a failure would bypass the backoff.
+func enqueueClaims(inStage func(*karpv1.NodeClaim) bool) handler.EventHandler {
+	return reconciling.OnChange(func(queue reconciling.Queue, before, after *karpv1.NodeClaim) {
+		if after != nil && inStage(after) &&
 			(before == nil || before.Status.ProviderID != after.Status.ProviderID || len(after.Finalizers) < len(before.Finalizers)) {
 			queue.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(after)})
 		}
 	})
-	return errors.Join(
-		builder.ControllerManagedBy(mgr).Named("nodeclaim.lifecycle").WithOptions(reconciling.Retrying(time.Minute)).
-			Watches(&karpv1.NodeClaim{}, claims).
-			Watches(&corev1.Node{}, state.EnqueueClaimOfNode(c.Client)).
-			WatchesRawSource(c.Client.WatchOptional(&resourcev1.ResourceSlice{}, state.EnqueueClaimOfSlice(c.Client))).
-			WatchesRawSource(c.Extensions.Answers(string(extension.BeforeLaunch), string(extension.BeforeNodeReady))).
-			Complete(c),
-		c.setupPodEvents(mgr),
-	)
 }
 
 // deletedWhileLeading reports whether a change is a NodeClaim's deletion, and this replica leads.
@@ -93,26 +109,21 @@ func deletedWhileLeading(elected <-chan struct{}, before, after *karpv1.NodeClai
 	}
 }
 
-// Reconcile takes a NodeClaim as far as it can go now.
-func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	claim := &karpv1.NodeClaim{}
-	if err := c.Client.Get(ctx, request.NamespacedName, claim); err != nil || !c.Client.Serves(claim) || claim.DeletionTimestamp != nil {
-		return reconcile.Result{}, client.IgnoreNotFound(err)
-	}
-	if err := c.adopt(ctx, claim); err != nil {
-		return reconciling.Outcome(0, err)
-	}
-	if claim.Status.ProviderID == "" {
-		if passed, err := c.mayLaunch(ctx, claim); err != nil || !passed {
-			return reconciling.Outcome(0, client.IgnoreNotFound(err))
+// reconciler takes a NodeClaim that is in a stage as far through it as it can go now.
+func (c *Controller) reconciler(
+	inStage func(*karpv1.NodeClaim) bool, advance func(context.Context, *karpv1.NodeClaim) (recheck time.Duration, err error),
+) reconcile.Func {
+	return func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+		claim := &karpv1.NodeClaim{}
+		if err := c.Client.Get(ctx, request.NamespacedName, claim); err != nil ||
+			!c.Client.Serves(claim) || claim.DeletionTimestamp != nil || !inStage(claim) {
+			return reconcile.Result{}, client.IgnoreNotFound(err)
 		}
-		// Recording the instance brings the NodeClaim back here.
-		if err := c.launch(ctx, claim); !errors.Is(err, provider.ErrLaunching) {
+		if err := c.adopt(ctx, claim); err != nil {
 			return reconciling.Outcome(0, err)
 		}
-		return reconcile.Result{RequeueAfter: launchPoll}, nil
+		return reconciling.Outcome(advance(ctx, claim))
 	}
-	return reconciling.Outcome(c.join(ctx, claim))
 }
 
 // adopt gives a NodeClaim that was written by hand, or restored from a backup, what a planned one is created with.

@@ -25,6 +25,17 @@ const callTimeout = 2 * time.Minute
 // launchPoll is how often a launch in progress is checked.
 const launchPoll = 2 * time.Second
 
+// start launches a NodeClaim once its hooks allow that.
+func (c *Controller) start(ctx context.Context, claim *karpv1.NodeClaim) (recheck time.Duration, err error) {
+	if passed, err := c.mayLaunch(ctx, claim); err != nil || !passed {
+		return 0, client.IgnoreNotFound(err)
+	}
+	if err := c.launch(ctx, claim); !errors.Is(err, provider.ErrLaunching) {
+		return 0, err
+	}
+	return launchPoll, nil
+}
+
 // launch asks for the NodeClaim's instance. Repeating it is safe, since the provider keys the instance by the NodeClaim's UID.
 func (c *Controller) launch(ctx context.Context, claim *karpv1.NodeClaim) error {
 	uid := claim.UID
