@@ -103,11 +103,15 @@ func builtInOfferings(input *manifest.Set, region string, now time.Time) (poolOf
 		return poolOfferings{}, fmt.Errorf("there are no built-in prices for the region %q; use --catalog, or --region with one of %s",
 			region, strings.Join(regions, ", "))
 	}
+	builtIn, err := catalog.OpenRegion(region)
+	if err != nil {
+		return poolOfferings{}, err
+	}
 	offers := poolOfferings{
 		offerings:   map[string]snapshot.PoolOfferings{},
 		description: fmt.Sprintf("built-in EC2 prices for %s, from %s (%d days old)", region, date, int(now.Sub(collected).Hours()/24)),
 		region:      region,
-		plain:       sync.OnceValues(func() ([]joinerv1.InstanceType, error) { return catalog.BuiltIn(nil, region) }),
+		plain:       sync.OnceValues(func() ([]joinerv1.InstanceType, error) { return builtIn.Types(nil) }),
 	}
 
 	// Pools that share a list of types are planned faster.
@@ -125,7 +129,7 @@ func builtInOfferings(input *manifest.Set, region string, now time.Time) (poolOf
 		tenancies := catalog.Tenancies(ec2Requirements(pool))
 		key := settings{class, strings.Join(tenancies, ",")}
 		if _, listed := lists[key]; !listed {
-			if lists[key], err = catalog.BuiltIn(class, region, tenancies...); err != nil {
+			if lists[key], err = builtIn.Types(class, tenancies...); err != nil {
 				return poolOfferings{}, err
 			}
 			if class != nil {

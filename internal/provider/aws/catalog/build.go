@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -54,8 +53,6 @@ type Options struct {
 	Zones          []Zone
 	MemoryOverhead float64
 	ReservedENIs   int64
-	// PodENIs holds each type's limit of branch interfaces.
-	PodENIs map[string]int64
 	// Tenancies defaults to shared hardware alone.
 	Tenancies []string
 	Placement *PlacementGroup
@@ -73,39 +70,6 @@ func Tenancies(pool planner.Term) []string {
 	return slices.DeleteFunc([]string{awsv1.TenancyDefault, awsv1.TenancyDedicated}, func(tenancy string) bool {
 		return !onTenancy.Matches(map[string]string{awsv1.LabelTenancy: tenancy})
 	})
-}
-
-// Build returns the types that a NodeClass can launch, in the order of the listings.
-func Build(listings []Listing, class *awsv1.EC2NodeClass, options Options) ([]joinerv1.InstanceType, error) {
-	sizer, err := newSizer(&class.Spec, &options)
-	if err != nil {
-		return nil, fmt.Errorf("EC2NodeClass %s: %w", class.Name, err)
-	}
-	sites := options.sites(class)
-	types := make([]joinerv1.InstanceType, 0, len(listings))
-	for i := range listings {
-		listing := &listings[i]
-		if !listing.suits(&class.Spec, options.Placement) {
-			continue
-		}
-		labels := listing.Labels(options.Region, sizer.family)
-		maps.Copy(labels, options.commonLabels())
-		if _, ok := ImageFor(class.Status.AMIs, labels); !ok && len(class.Status.AMIs) > 0 {
-			continue
-		}
-		offered := listing.offerings(sites, localPrice(options.Region, listing.licence(sizer.family)), class.Status.CapacityReservations, options.Room)
-		if len(offered) == 0 {
-			continue
-		}
-		capacity := sizer.capacity(&listing.Hardware)
-		types = append(types, joinerv1.InstanceType{
-			Name: listing.Name, Labels: labels, Offerings: offered, Devices: listing.devices(sizer.family),
-			Capacity: capacity, Allocatable: sizer.allocatable(&listing.Hardware, capacity),
-			Metal:       listing.Hypervisor == "",
-			Accelerated: len(listing.GPUs)+len(listing.Accelerators) > 0 || offerings.EC2Traits(splitName(listing.Name)).Accelerated,
-		})
-	}
-	return types, nil
 }
 
 // ImageFor returns the first of the images that a type with these labels can run.
@@ -188,12 +152,12 @@ func multiply(sites []site, key string, values []string) []site {
 }
 
 // licence returns what the operating system adds to the Linux price. A burstable type pays for Windows only on its baseline.
-func (h *Hardware) licence(os awsv1.AMIFamily) float64 {
+func (h *Hardware) licence(os awsv1.AMIFamily, region string) float64 {
 	if !os.IsWindows() {
 		return 0
 	}
 	milliCPU := cmp.Or(offerings.EC2Traits(splitName(h.Name)).BaselineCPU, 1000*h.VCPUs)
-	return windowsPerVCPU * float64(milliCPU) / 1000
+	return localPrice(region, windowsPerVCPU*float64(milliCPU)/1000)
 }
 
 func (l *Listing) offerings(

@@ -26,30 +26,58 @@ const DefaultRegion = "us-east-1"
 //go:embed data/dates.json data/hardware.json data/pod-enis.json data/prices
 var data embed.FS
 
-// BuiltIn returns the types that a NodeClass can launch in a region, at the prices of
-// PriceDate. A nil NodeClass means AL2023 with default settings. Where the NodeClass has a
-// status, only its zones and the types that its images serve are listed.
-func BuiltIn(class *awsv1.EC2NodeClass, region string, tenancies ...string) ([]joinerv1.InstanceType, error) {
-	if class == nil {
-		class = &awsv1.EC2NodeClass{Spec: awsv1.EC2NodeClassSpec{AMIFamily: awsv1.FamilyAL2023}}
-	}
-	listings, zones, err := Listings(region)
+// Region is the built-in data of one region. Its results share memory as a Builder's do. It is not safe for concurrent use.
+type Region struct {
+	name     string
+	listings []Listing
+	zones    []Zone
+	podENIs  map[string]int64
+	// builders has one for each set of an account's zones.
+	builders map[string]*Builder
+}
+
+// OpenRegion reads a region's built-in data.
+func OpenRegion(name string) (*Region, error) {
+	listings, zones, err := Listings(name)
 	if err != nil {
 		return nil, err
 	}
 	podENIs, err := PodENIs()
+	return &Region{name: name, listings: listings, zones: zones, podENIs: podENIs, builders: map[string]*Builder{}}, err
+}
+
+// Types returns the types that a NodeClass can launch, at the prices of PriceDate. A nil NodeClass means AL2023 with
+// default settings. Where the NodeClass has a status, only its zones and the types that its images serve are listed.
+func (r *Region) Types(class *awsv1.EC2NodeClass, tenancies ...string) ([]joinerv1.InstanceType, error) {
+	if class == nil {
+		class = &awsv1.EC2NodeClass{Spec: awsv1.EC2NodeClassSpec{AMIFamily: awsv1.FamilyAL2023}}
+	}
+	subnets := class.Status.Subnets
+	if len(subnets) > 0 && !strings.HasPrefix(subnets[0].Zone, r.name) {
+		return nil, fmt.Errorf("EC2NodeClass %s has a subnet in %s, which is outside the region %s", class.Name, subnets[0].Zone, r.name)
+	}
+	zoneIDs := map[string]string{}
+	for _, subnet := range subnets {
+		zoneIDs[subnet.Zone] = subnet.ZoneID
+	}
+	key := keyOf(zoneIDs)
+	if r.builders[key] == nil {
+		listings := slices.Clone(r.listings)
+		if len(subnets) > 0 {
+			rezone(listings, r.zones, subnets)
+		}
+		r.builders[key] = NewBuilder(listings, r.podENIs)
+	}
+	return r.builders[key].Build(class, Options{Region: r.name, Zones: r.zones, MemoryOverhead: DefaultMemoryOverhead, Tenancies: tenancies})
+}
+
+// BuiltIn is Region.Types for a single NodeClass.
+func BuiltIn(class *awsv1.EC2NodeClass, region string, tenancies ...string) ([]joinerv1.InstanceType, error) {
+	opened, err := OpenRegion(region)
 	if err != nil {
 		return nil, err
 	}
-	if subnets := class.Status.Subnets; len(subnets) > 0 {
-		if !strings.HasPrefix(subnets[0].Zone, region) {
-			return nil, fmt.Errorf("EC2NodeClass %s has a subnet in %s, which is outside the region %s", class.Name, subnets[0].Zone, region)
-		}
-		rezone(listings, zones, subnets)
-	}
-	return Build(listings, class, Options{
-		Region: region, Zones: zones, MemoryOverhead: DefaultMemoryOverhead, PodENIs: podENIs, Tenancies: tenancies,
-	})
+	return opened.Types(class, tenancies...)
 }
 
 // rezone gives listings an account's own zone names. A zone of which nothing is known offers every type.

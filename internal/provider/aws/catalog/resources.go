@@ -34,6 +34,7 @@ type sizer struct {
 	family  awsv1.AMIFamily
 	kubelet awsv1.Kubelet
 	options *Options
+	podENIs map[string]int64
 
 	disk                         int64
 	kubeReserved, systemReserved corev1.ResourceList
@@ -231,7 +232,7 @@ func (s *sizer) capacity(h *Hardware) corev1.ResourceList {
 }
 
 func (s *sizer) extended(h *Hardware) map[corev1.ResourceName]int64 {
-	counts := map[corev1.ResourceName]int64{awsv1.ResourceEFA: h.EFAs, awsv1.ResourcePodENI: s.options.PodENIs[h.Name]}
+	counts := map[corev1.ResourceName]int64{awsv1.ResourceEFA: h.EFAs, awsv1.ResourcePodENI: s.podENIs[h.Name]}
 	if len(s.class.NetworkInterfaces) > 0 {
 		counts[awsv1.ResourceEFA], _ = s.efaOnly()
 	}

@@ -3,6 +3,7 @@ package supply
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -54,12 +55,12 @@ func (s *Supply) BlockLost(instance account.Instance) {
 
 func (s *Supply) blocked(block Block, now time.Time) bool { return now.Before(s.blocks[block].until) }
 
-// applyBlocks marks the blocked offerings, and returns when that will next change.
-func (s *Supply) applyBlocks(built []joinerv1.InstanceType, class *awsv1.EC2NodeClass, now time.Time) time.Time {
+// withBlocks returns the types with their blocked offerings marked, and when that will next change. It copies what it changes.
+func (s *Supply) withBlocks(built []joinerv1.InstanceType, class *awsv1.EC2NodeClass, now time.Time) ([]joinerv1.InstanceType, time.Time) {
 	maps.DeleteFunc(s.blocks, func(_ Block, b blockage) bool { return !now.Before(b.until) })
 	next := now.Add(marketTTL)
 	if len(s.blocks) == 0 {
-		return next
+		return built, next
 	}
 	for _, b := range s.blocks {
 		if b.until.Before(next) {
@@ -70,10 +71,11 @@ func (s *Supply) applyBlocks(built []joinerv1.InstanceType, class *awsv1.EC2Node
 	for _, subnet := range class.Status.Subnets {
 		hasAddresses[subnet.Zone] = hasAddresses[subnet.Zone] || !s.blocked(Block{Subnet: subnet.ID}, now)
 	}
-	for _, it := range built {
+	built = slices.Clone(built)
+	for at, it := range built {
 		group := it.Labels[awsv1.LabelPlacementGroupID]
-		for i := range it.Offerings {
-			o := &it.Offerings[i]
+		copied := false
+		for i, o := range it.Offerings {
 			anywhere := Block{Type: it.Name, Zone: o.Zone, CapacityType: o.CapacityType}
 			inGroup, forClass := anywhere, anywhere
 			forClass.Class = class.UID
@@ -91,8 +93,14 @@ func (s *Supply) applyBlocks(built []joinerv1.InstanceType, class *awsv1.EC2Node
 				o.MarkShort(NoAddresses)
 			case cause != "":
 				o.MarkShort(cause)
+			default:
+				continue
 			}
+			if !copied {
+				built[at].Offerings, copied = slices.Clone(it.Offerings), true
+			}
+			built[at].Offerings[i] = o
 		}
 	}
-	return next
+	return built, next
 }

@@ -62,7 +62,7 @@ func (s *Supply) publish() error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.listings = listings
+	s.listings, s.builder = listings, catalog.NewBuilder(listings, s.podENIs)
 	clear(s.views)
 	return nil
 }

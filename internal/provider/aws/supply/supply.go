@@ -39,6 +39,7 @@ type Supply struct {
 
 	mu       sync.Mutex
 	listings []catalog.Listing
+	builder  *catalog.Builder
 	blocks   map[Block]blockage
 	subnets  map[string]*addresses
 	room     map[string]int
@@ -65,7 +66,8 @@ func New(acct *account.Account, clk clock.PassiveClock, settings Settings) (*Sup
 	podENIs, err := catalog.PodENIs()
 	return &Supply{
 		Settings: settings, account: acct, clock: clk, podENIs: podENIs, feeds: feeds{market: catalog.Market{Region: acct.Region}},
-		blocks: map[Block]blockage{}, subnets: map[string]*addresses{}, room: map[string]int{},
+		builder: catalog.NewBuilder(nil, podENIs),
+		blocks:  map[Block]blockage{}, subnets: map[string]*addresses{}, room: map[string]int{},
 		groups: map[awsv1.PlacementGroupSelector]*catalog.PlacementGroup{}, views: map[viewKey]*view{},
 	}, err
 }
@@ -102,14 +104,14 @@ func (s *Supply) Types(ctx context.Context, class *awsv1.EC2NodeClass, tenancies
 	if v := s.views[key]; v != nil && v.generation == class.Generation && now.Before(v.until) && reflect.DeepEqual(v.status, inputs.Status) {
 		return v.types, nil
 	}
-	built, err := catalog.Build(s.listings, inputs, catalog.Options{
+	built, err := s.builder.Build(inputs, catalog.Options{
 		Region: s.account.Region, MemoryOverhead: s.MemoryOverhead, ReservedENIs: s.ReservedENIs,
-		PodENIs: s.podENIs, Tenancies: tenancies, Placement: group, Room: s.room,
+		Tenancies: tenancies, Placement: group, Room: s.room,
 	})
 	if err != nil {
 		return nil, err
 	}
-	until := s.applyBlocks(built, class, now)
+	built, until := s.withBlocks(built, class, now)
 	s.views[key] = &view{class.Generation, inputs.Status, until, built}
 	return built, nil
 }
