@@ -117,6 +117,13 @@ Resources:
             Effect: Allow
             Action: [eks:DescribeCluster]
             Resource: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
+          - Sid: ReadZonalShifts
+            Effect: Allow
+            Action: [arc-zonal-shift:GetManagedResource]
+            Resource: "*"
+            Condition:
+              StringEquals:
+                arc-zonal-shift:ResourceIdentifier: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
           - Sid: ReadQueue
             Effect: Allow
             Action: [sqs:DeleteMessage, sqs:GetQueueUrl, sqs:ReceiveMessage]

@@ -25,7 +25,7 @@ const dryRunPeriod = 5 * time.Minute
 // SetupDryRun takes the place of Setup. Prices are kept fresh, and NodeClasses are resolved in memory alone.
 func (p *Provider) SetupDryRun(mgr manager.Manager) error {
 	p.host.Client = previews{Client: p.host.Client, classes: p.classes, known: expiring.New[classVersion, *awsv1.EC2NodeClass](p.host.Clock)}
-	return mgr.Add(p.refreshing())
+	return p.setupRefresh(mgr)
 }
 
 // previews is a client whose EC2NodeClasses have the status that Joiner would give them.

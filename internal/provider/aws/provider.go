@@ -33,6 +33,7 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/launch"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/nodeclass"
 	"github.com/joiner-autoscaler/joiner/internal/provider/aws/supply"
+	"github.com/joiner-autoscaler/joiner/internal/provider/aws/zonalshift"
 	"github.com/joiner-autoscaler/joiner/internal/provider/expiring"
 )
 
@@ -59,6 +60,8 @@ type Provider struct {
 	templates    *launch.Templates
 	classes      *nodeclass.Reconciler
 	watcher      *interruption.Watcher
+	// shifts is nil without --enable-zonal-shift.
+	shifts *zonalshift.Watcher
 
 	// launched and launchedFor hold instances that EC2 may not show yet, by ID and by NodeClaim.
 	launched    *expiring.Map[string, account.Instance]
@@ -98,6 +101,11 @@ func New(ctx context.Context, host Host, config aws.Config, settings Settings) (
 	if err := p.supply.Load(ctx); err != nil {
 		return nil, err
 	}
+	if settings.ZonalShift {
+		if p.shifts, err = zonalshift.New(ctx, p.account, host.Clock); err != nil {
+			return nil, err
+		}
+	}
 	p.templates = launch.NewTemplates(p.account, host.Clock)
 	p.classes = nodeclass.New(nodeclass.Dependencies{
 		Client: host.Client, Live: host.Live, Events: host.Events, Clock: host.Clock,
@@ -110,21 +118,25 @@ func New(ctx context.Context, host Host, config aws.Config, settings Settings) (
 	return p, nil
 }
 
-// Setup adds the provider's own loops, which run only while the manager leads.
+// Setup adds the provider's own loops. Those that write run only while the manager leads.
 func (p *Provider) Setup(mgr manager.Manager) error {
 	return errors.Join(
 		p.classes.Setup(mgr),
 		p.setupTagging(mgr),
 		mgr.Add(every(time.Minute, "relabelling nodes whose reservation has ended", p.relabel)),
-		mgr.Add(p.refreshing()),
+		p.setupRefresh(mgr),
 		mgr.Add(every(5*time.Minute, "deleting idle launch templates", p.templates.Sweep)),
 		mgr.Add(every(30*time.Minute, "deleting unused instance profiles", p.classes.SweepProfiles)),
 	)
 }
 
-// refreshing keeps instance types and prices current.
-func (p *Provider) refreshing() manager.Runnable {
-	return every(5*time.Minute, "refreshing instance types and prices", p.supply.Refresh)
+// setupRefresh keeps instance types, prices and zonal shifts current.
+func (p *Provider) setupRefresh(mgr manager.Manager) error {
+	err := mgr.Add(every(5*time.Minute, "refreshing instance types and prices", p.supply.Refresh))
+	if p.shifts == nil {
+		return err
+	}
+	return errors.Join(err, mgr.Add(p.shifts))
 }
 
 func every(period time.Duration, doing string, pass func(context.Context) error) manager.Runnable {
@@ -175,6 +187,7 @@ func (p *Provider) NodeClass(ctx context.Context, ref karpv1.NodeClassReference)
 	return provider.NodeClass{
 		Ready: status == metav1.ConditionTrue, Reason: reason, Message: message,
 		Generation: class.Generation, Fingerprint: nodeclass.Fingerprint(class, p.controlPlane.CABundle()),
+		ShiftedZones: p.shifts.Zones(class.Status.Subnets),
 	}, nil
 }
 

@@ -21,13 +21,13 @@ var clusterName = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z_.-]{0,99}$`)
 // Settings are everything that the provider can be told.
 type Settings struct {
 	ClusterName, InterruptionQueue string
+	ZonalShift                     bool
 
 	ControlPlane controlplane.Settings
 	Supply       supply.Settings
 	Classes      nodeclass.Settings
 
-	zonalShift bool
-	gates      string
+	gates string
 }
 
 // AddFlags binds the settings to Karpenter's flags and gives them their defaults.
@@ -48,9 +48,9 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.Classes.SubnetRefresh, "subnet-refresh-interval", nodeclass.Period, "aws: how often subnets are looked up")
 	flags.DurationVar(&s.Classes.SecurityGroupRefresh, "security-group-refresh-interval", nodeclass.Period,
 		"aws: how often security groups are looked up")
-	flags.BoolVar(&s.zonalShift, "enable-zonal-shift", false, "aws: not supported")
+	flags.BoolVar(&s.ZonalShift, "enable-zonal-shift", false, "aws: avoid launches in a zone that the EKS cluster is shifted away from")
 	flags.StringVar(&s.gates, "aws-feature-gates", "", "aws: accepted, and named in the log as having no effect")
-	flags.Lookup("enable-zonal-shift").Hidden, flags.Lookup("aws-feature-gates").Hidden = true, true
+	flags.Lookup("aws-feature-gates").Hidden = true
 }
 
 // Warnings name each of the AWS feature gates that was given. Joiner has none of them.
@@ -96,7 +96,6 @@ func (s *Settings) Validate() error {
 		{s.Classes.AMIRefresh < nodeclass.Period, "--ami-refresh-interval must be at least 1m"},
 		{s.Classes.SubnetRefresh < nodeclass.Period, "--subnet-refresh-interval must be at least 1m"},
 		{s.Classes.SecurityGroupRefresh < nodeclass.Period, "--security-group-refresh-interval must be at least 1m"},
-		{s.zonalShift, "--enable-zonal-shift is not supported: turn it off, and to leave a zone, exclude it in the NodePools' requirements"},
 	} {
 		if rule.broken {
 			err = errors.Join(err, errors.New(rule.problem))

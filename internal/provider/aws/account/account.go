@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/arczonalshift"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
@@ -63,7 +64,7 @@ func New(cfg aws.Config, cluster string, observe BatchObserver) *Account {
 		Region: cfg.Region, Cluster: cluster,
 		api: clients{
 			EC2: ec2.NewFromConfig(cfg), EKS: eks.NewFromConfig(cfg), IAM: iam.NewFromConfig(cfg),
-			SQS: sqs.NewFromConfig(cfg), SSM: ssm.NewFromConfig(cfg),
+			SQS: sqs.NewFromConfig(cfg), SSM: ssm.NewFromConfig(cfg), ZonalShift: arczonalshift.NewFromConfig(cfg),
 			Pricing: pricing.NewFromConfig(cfg, func(o *pricing.Options) { o.Region = pricingRegion(cfg.Region) }),
 		},
 		fleetRate: rate.NewLimiter(5, 50), templateRate: rate.NewLimiter(5, 50),
@@ -74,7 +75,7 @@ func New(cfg aws.Config, cluster string, observe BatchObserver) *Account {
 }
 
 // ControlPlane is what EKS says of the cluster.
-type ControlPlane struct{ Endpoint, Version, ServiceCIDR string }
+type ControlPlane struct{ ARN, Endpoint, Version, ServiceCIDR string }
 
 // ControlPlane describes the cluster.
 func (a *Account) ControlPlane(ctx context.Context) (ControlPlane, error) {
@@ -85,7 +86,9 @@ func (a *Account) ControlPlane(ctx context.Context) (ControlPlane, error) {
 	if out.Cluster == nil {
 		return ControlPlane{}, fmt.Errorf("EKS has no description of the cluster %s", a.Cluster)
 	}
-	plane := ControlPlane{Endpoint: aws.ToString(out.Cluster.Endpoint), Version: aws.ToString(out.Cluster.Version)}
+	plane := ControlPlane{
+		ARN: aws.ToString(out.Cluster.Arn), Endpoint: aws.ToString(out.Cluster.Endpoint), Version: aws.ToString(out.Cluster.Version),
+	}
 	if network := out.Cluster.KubernetesNetworkConfig; network != nil {
 		plane.ServiceCIDR = aws.ToString(network.ServiceIpv4Cidr)
 		if plane.ServiceCIDR == "" {

@@ -3,6 +3,7 @@ package account
 import (
 	"context"
 
+	"github.com/aws/aws-sdk-go-v2/service/arczonalshift"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
@@ -62,6 +63,12 @@ type clients struct {
 			context.Context, *iam.RemoveRoleFromInstanceProfileInput, ...func(*iam.Options),
 		) (*iam.RemoveRoleFromInstanceProfileOutput, error)
 	}
+	// ZonalShift is called only with --enable-zonal-shift.
+	ZonalShift interface {
+		GetManagedResource(
+			context.Context, *arczonalshift.GetManagedResourceInput, ...func(*arczonalshift.Options),
+		) (*arczonalshift.GetManagedResourceOutput, error)
+	} `iam:"arc-zonal-shift"`
 	Pricing interface {
 		GetProducts(context.Context, *pricing.GetProductsInput, ...func(*pricing.Options)) (*pricing.GetProductsOutput, error)
 	}

@@ -1,13 +1,14 @@
 package account
 
 import (
+	"cmp"
 	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	gocmp "github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 )
 
@@ -15,7 +16,7 @@ import (
 func calls() (actions []string) {
 	for service := range reflect.TypeFor[clients]().Fields() {
 		for method := range service.Type.Methods() {
-			actions = append(actions, strings.ToLower(service.Name)+":"+method.Name)
+			actions = append(actions, cmp.Or(service.Tag.Get("iam"), strings.ToLower(service.Name))+":"+method.Name)
 		}
 	}
 	return actions
@@ -46,7 +47,7 @@ func TestThePolicyGrantsWhatIsCalledAndNoMore(t *testing.T) {
 	needed := append(calls(), "iam:PassRole", "iam:TagInstanceProfile")
 	slices.Sort(needed)
 	slices.Sort(granted)
-	if diff := cmp.Diff(needed, slices.Compact(granted)); diff != "" {
+	if diff := gocmp.Diff(needed, slices.Compact(granted)); diff != "" {
 		t.Errorf("-needed +granted:\n%s", diff)
 	}
 }
@@ -59,7 +60,8 @@ func TestKarpentersRoleIsEnough(t *testing.T) {
 		ec2:CreateFleet ec2:RunInstances ec2:CreateLaunchTemplate ec2:CreateTags ec2:TerminateInstances ec2:DeleteLaunchTemplate
 		iam:CreateInstanceProfile iam:AddRoleToInstanceProfile iam:RemoveRoleFromInstanceProfile iam:DeleteInstanceProfile
 		iam:GetInstanceProfile iam:ListInstanceProfiles
-		ssm:GetParameter pricing:GetProducts eks:DescribeCluster sqs:GetQueueUrl sqs:ReceiveMessage sqs:DeleteMessage`)
+		ssm:GetParameter pricing:GetProducts eks:DescribeCluster sqs:GetQueueUrl sqs:ReceiveMessage sqs:DeleteMessage
+		arc-zonal-shift:GetManagedResource`)
 	for _, action := range calls() {
 		if !slices.Contains(granted, action) {
 			t.Errorf("a role made for Karpenter does not allow %s", action)

@@ -152,6 +152,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewDecoder(r.Body).Decode(&call.body) // the SDK sends valid JSON
 	} else if name, ok := strings.CutPrefix(r.URL.Path, "/clusters/"); ok {
 		call.action, call.body.Name = "DescribeCluster", name
+	} else if arn, ok := strings.CutPrefix(r.URL.Path, "/managedresources/"); ok {
+		call.action, call.body.Name = "GetManagedResource", arn
 	} else {
 		call.action = r.PostFormValue("Action")
 		call.form = r.PostForm
@@ -225,7 +227,7 @@ func (s *State) answer(call *request) (any, *Fault) {
 		"DescribeCluster": s.describeCluster, "GetParameter": s.getParameter, "GetProducts": s.getProducts,
 		"GetQueueUrl": s.getQueueURL, "ReceiveMessage": s.receive, "DeleteMessage": s.deleteMessage,
 		"DescribeSavingsPlans": s.describeSavingsPlans, "DescribeSavingsPlanRates": s.describeRates,
-		"DescribeReservedInstances": s.describeReservedInstances,
+		"DescribeReservedInstances": s.describeReservedInstances, "GetManagedResource": s.getManagedResource,
 	}[call.action]
 	if handler == nil {
 		return nil, Denied()

@@ -20,7 +20,7 @@ func (s *State) describeCluster(call *request) (object, *Fault) {
 		}
 	}
 	return object{"cluster": object{
-		"endpoint": ClusterEndpoint, "version": s.Version, "kubernetesNetworkConfig": object{"serviceIpv4Cidr": ServiceCIDR},
+		"arn": clusterARN, "endpoint": ClusterEndpoint, "version": s.Version, "kubernetesNetworkConfig": object{"serviceIpv4Cidr": ServiceCIDR},
 	}}, nil
 }
 

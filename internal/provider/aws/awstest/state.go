@@ -26,6 +26,10 @@ type State struct {
 	Instances       []*Instance
 	Messages        []*Message
 
+	ZonalShifts []ZonalShift
+	// NoZonalShift means that the cluster is not registered with ARC.
+	NoZonalShift bool
+
 	SavingsPlans      []SavingsPlan
 	ReservedInstances []ReservedInstances
 
