@@ -47,6 +47,8 @@ type Blocker struct {
 	Reason string `json:"reason"`
 	// NeedsEvent is set if the controller reports this blocker in an event, even when no pod would block a drain.
 	NeedsEvent bool `json:"-"`
+	// OfRepair is set if Planning found that it keeps an unhealthy node from being repaired. The node may go for another reason.
+	OfRepair bool `json:"-"`
 }
 
 // Object names what to look at: "PodDisruptionBudget shop/web".

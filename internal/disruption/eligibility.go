@@ -22,7 +22,7 @@ const (
 	Planning Stage = iota
 	// Starting narrows the result of Planning to what the controller may start now.
 	Starting
-	// StartingStatic asks whether the controller may start the replacement of a static NodePool's node, which has no plan.
+	// StartingStatic asks whether the controller may start a replacement that has no plan, such as that of a static NodePool's node.
 	StartingStatic
 	// Moving asks whether a move that has started may keep the node.
 	Moving
@@ -46,7 +46,7 @@ type Candidate struct {
 	// WorkloadOf names the workload of a pod. Without it, blockers name the pod.
 	WorkloadOf func(*corev1.Pod) planner.Workload
 
-	// Reason is why the node would go. Planning and Starting choose it themselves.
+	// Reason is why the node would go. Planning chooses it itself, and so does Starting unless it is Unhealthy.
 	Reason karpv1.DisruptionReason
 	// Budget is needed for Starting. Moving and Draining check it if it is set.
 	Budget *budget.Ledger
@@ -56,6 +56,7 @@ type Candidate struct {
 	// PodsIncoming is set if pods are nominated to the node, or a move has reserved room on it.
 	PodsIncoming bool
 	// AtNodeLimit is set if the node needs a replacement, and spec.limits.nodes of its static NodePool has no room for one.
+	// Only Planning reads it.
 	AtNodeLimit bool
 	// Duplicate says which other Node has the same provider ID.
 	Duplicate string
@@ -114,6 +115,8 @@ type EngineInput struct {
 	InAdoptionGrace bool
 	// SpareCanary is set for a canary that will replace no node. It goes as Drifted, although it may not have drifted.
 	SpareCanary bool
+	// NeededForCanary is set if the node's removal would make room for a canary. It goes as Drifted, although it has not drifted yet.
+	NeededForCanary bool
 	// LacksReplacement is set if the move would leave the node's static NodePool with too few nodes.
 	LacksReplacement bool
 }
@@ -163,7 +166,7 @@ func Eligibility(c *Candidate, stage Stage) Result {
 
 func modeFor(reason karpv1.DisruptionReason) planner.DisruptionMode {
 	switch reason {
-	case karpv1.DisruptionDrifted:
+	case karpv1.DisruptionDrifted, karpv1.DisruptionUnhealthy:
 		return planner.Replace
 	case karpv1.DisruptionEmpty:
 		return planner.IfEmpty
@@ -172,7 +175,7 @@ func modeFor(reason karpv1.DisruptionReason) planner.DisruptionMode {
 	}
 }
 
-// ReasonFor returns the reason for which a node would go, given a mode other than Keep.
+// ReasonFor returns the reason for which a node would go, given a mode other than Keep. For Replace, see also ReplacementReason.
 func ReasonFor(mode planner.DisruptionMode, empty bool) karpv1.DisruptionReason {
 	switch {
 	case mode == planner.Replace:
@@ -188,11 +191,13 @@ func (c *Candidate) isDrifted() bool {
 	return c.Plan.TooFull || c.Claim != nil && c.Claim.Status.Conditions.IsTrue(karpv1.ConditionDrifted)
 }
 
+// AtNodeLimit is the reason of the blocker for Candidate.AtNodeLimit.
+const AtNodeLimit = "spec.limits.nodes of its pool leaves no room for a replacement"
+
 // These reasons are given at more than one stage.
 const (
 	alreadyLeaving   = "it is already leaving"
 	notInitialized   = "it is not initialized yet"
 	podsIncoming     = "pods are on their way to it"
-	atNodeLimit      = "spec.limits.nodes of its pool leaves no room for a replacement"
 	neverConsolidate = "its pool has consolidateAfter: Never"
 )

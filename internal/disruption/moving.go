@@ -15,6 +15,9 @@ import (
 func (c *Candidate) starting() Result {
 	engine, empty := &c.Engine, IsEmpty(c.Pods)
 	reason := ReasonFor(engine.Planned.Mode, empty)
+	if c.Reason == karpv1.DisruptionUnhealthy {
+		reason = c.Reason
+	}
 	if blockers := c.startBlockers(reason); len(blockers) > 0 {
 		return Result{Mode: planner.Keep, Blockers: blockers}
 	}
@@ -32,7 +35,7 @@ func (c *Candidate) starting() Result {
 	switch {
 	case len(blockers) > 0:
 		mode = whileWaiting
-	case reason == karpv1.DisruptionDrifted && c.Budget.Limit(c.Pool.Name, reason) > 0:
+	case IsReplacement(reason) && c.Budget.Limit(c.Pool.Name, reason) > 0:
 		return Result{Mode: planner.Replace, Consolidation: whileWaiting}
 	case engine.Planned.Consolidation != planner.IfCheaper:
 		mode = asEmpty
@@ -47,7 +50,7 @@ func (c *Candidate) startBlockers(reason karpv1.DisruptionReason) []Blocker {
 	if blockers := c.paused(); len(blockers) > 0 {
 		return blockers
 	}
-	if c.Budget.HasDead(c.Claim) && !c.Budget.Allows(c.Claim, reason) {
+	if reason != karpv1.DisruptionUnhealthy && c.Budget.HasDead(c.Claim) && !c.Budget.Allows(c.Claim, reason) {
 		// A move that included it could never finish, and would hold up healthy nodes.
 		return c.poolBlocker(CauseBudget, "it is not Ready, and its pool has too many nodes out of service")
 	}
@@ -101,9 +104,6 @@ func (c *Candidate) staticBlockers() []Blocker {
 		why := fmt.Sprintf("its replacement, the canary %s, has yet to prove its revision; see `joiner rollout status %s`", canary, c.Pool.Name)
 		blockers = append(blockers, c.nodeBlocker(CauseUnavailable, why)...)
 	}
-	if c.AtNodeLimit {
-		blockers = append(blockers, c.nodeBlocker(CauseUnavailable, atNodeLimit)...)
-	}
 	return blockers
 }
 
@@ -151,7 +151,9 @@ func (c *Candidate) lastingBlockers() []Blocker {
 func (c *Candidate) reasonBlockers() []Blocker {
 	settings := &c.Pool.Spec.Disruption
 	switch {
-	case c.Reason == karpv1.DisruptionDrifted && !c.isDrifted() && !c.Engine.SpareCanary:
+	case c.Reason == karpv1.DisruptionUnhealthy:
+		return c.healthBlockers()
+	case c.Reason == karpv1.DisruptionDrifted && !c.isDrifted() && !c.Engine.SpareCanary && !c.Engine.NeededForCanary:
 		return c.nodeBlocker(CausePlanOutdated, "it is no longer drifted")
 	case c.Reason == karpv1.DisruptionDrifted:
 		return nil

@@ -9,6 +9,7 @@ import (
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/budget"
+	"github.com/joiner-autoscaler/joiner/internal/disruption/health"
 	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 )
@@ -20,7 +21,7 @@ const conditionBeforeDisruption = "BeforeDisruptionPassed"
 // paused is the pause that covers the NodePool, or nil.
 func ClosedBudgets(pool *karpv1.NodePool, paused *joinerv1.DisruptionPause, now time.Time) map[karpv1.DisruptionReason][]Blocker {
 	closed, c := map[karpv1.DisruptionReason][]Blocker{}, &Candidate{Pool: pool}
-	for _, reason := range []karpv1.DisruptionReason{karpv1.DisruptionEmpty, karpv1.DisruptionUnderutilized, karpv1.DisruptionDrifted} {
+	for _, reason := range karpv1.DisruptionReasons() {
 		why := ""
 		if limit, err := budget.Limit(pool, reason, 1, now); err != nil {
 			why = "its pool has a budget that cannot be read: " + err.Error()
@@ -36,8 +37,23 @@ func zeroBudget(reason karpv1.DisruptionReason) string {
 	return "its pool's budgets allow no " + string(reason) + " node to be disrupted now"
 }
 
+// planning plans an unhealthy node as a repair. If something blocks that, it is planned like any other node.
 func (c *Candidate) planning() Result {
-	if blockers := c.unavailable(); len(blockers) > 0 {
+	ofRepair := c.repairBlockers()
+	result := c.plannedAs(health.IsUnhealthy(c.Claim) && len(ofRepair) == 0)
+	for _, blocker := range ofRepair {
+		same := func(b Blocker) bool { return b.hasSameObject(blocker) && b.Reason == blocker.Reason }
+		if at := slices.IndexFunc(result.Blockers, same); at >= 0 {
+			result.Blockers[at].OfRepair = true
+		} else {
+			result.Blockers = append(result.Blockers, blocker)
+		}
+	}
+	return result
+}
+
+func (c *Candidate) plannedAs(repair bool) Result {
+	if blockers := c.unavailable(repair); len(blockers) > 0 {
 		if c.Pool != nil {
 			blockers = append(blockers, c.protections(karpv1.DisruptionUnderutilized, c.Pods)...)
 		}
@@ -52,7 +68,13 @@ func (c *Candidate) planning() Result {
 	if len(c.Plan.ClosedBudgets[reason]) == 0 {
 		result.Consolidation = result.Mode
 	}
-	if c.isDueForReplacement() {
+	unready := c.UnreadyWorkloads
+	switch {
+	case repair:
+		// The node may be why its workloads are not Ready.
+		reason, unready = karpv1.DisruptionUnhealthy, nil
+		result.Mode, result.Blockers = planner.Replace, nil
+	case c.isDueForReplacement():
 		reason = karpv1.DisruptionDrifted
 		result.Mode, result.Blockers = planner.Replace, c.protections(reason, c.Pods)
 		if result.IsBlocked() {
@@ -60,7 +82,7 @@ func (c *Candidate) planning() Result {
 		}
 	}
 
-	temporary := slices.Concat(c.Plan.ClosedBudgets[reason], c.recordedObjection(), c.UnreadyWorkloads)
+	temporary := slices.Concat(c.Plan.ClosedBudgets[reason], c.recordedObjection(), unready)
 	result.Blockers = append(result.Blockers, temporary...)
 	if c.Plan.ApplyTemporaryBlockers && len(temporary) > 0 || c.Plan.KeepBlocked && result.IsBlocked() {
 		result.Mode = planner.Keep
@@ -69,7 +91,7 @@ func (c *Candidate) planning() Result {
 }
 
 // unavailable returns why no plan may remove the node, for any reason and whatever runs on it.
-func (c *Candidate) unavailable() []Blocker {
+func (c *Candidate) unavailable(repair bool) []Blocker {
 	var why string
 	static := c.Pool != nil && c.Pool.Spec.Replicas != nil
 	switch {
@@ -95,10 +117,10 @@ func (c *Candidate) unavailable() []Blocker {
 		why = "it has room booked for ProvisioningRequest " + c.Plan.BookedFor
 	case c.PodsIncoming:
 		why = podsIncoming
-	case static && (!c.Plan.ReplaceStatic || !c.isDueForReplacement()):
+	case static && (!c.Plan.ReplaceStatic || !repair && !c.isDueForReplacement()):
 		why = "its pool is static"
 	case static && c.AtNodeLimit:
-		why = atNodeLimit
+		why = AtNodeLimit
 	}
 	return c.nodeBlocker(CauseUnavailable, why)
 }

@@ -27,16 +27,21 @@ func (c *Candidate) PDBProblem(pod *corev1.Pod) string {
 }
 
 // protections lists the do-not-disrupt annotations and the PodDisruptionBudgets that keep the node with these pods.
-// Pods do not block drift if the NodeClaim has a terminationGracePeriod.
+// Pods do not block a replacement if the NodeClaim has a terminationGracePeriod.
 func (c *Candidate) protections(reason karpv1.DisruptionReason, pods []*corev1.Pod) []Blocker {
 	var blockers []Blocker
-	if kube.NodeDoNotDisrupt(c.Node) {
+	repair := reason == karpv1.DisruptionUnhealthy
+	if kube.NodeDoNotDisrupt(c.Node) && !repair {
 		blockers = c.nodeBlocker(CauseDoNotDisrupt, "the node has "+karpv1.AnnotationDoNotDisrupt)
 	}
-	if reason == karpv1.DisruptionDrifted && c.Claim != nil && c.Claim.Spec.TerminationGracePeriod != "" {
+	if IsReplacement(reason) && c.Claim != nil && c.Claim.Spec.TerminationGracePeriod != "" || repair && kube.IsDown(c.Node) {
 		return blockers
 	}
 	for _, pod := range pods {
+		if repair && !IsPinned(pod, c.PDBs, c.Now) {
+			// The node's own pods may be what uses up their budget. The drain takes those first, and waits for the budget.
+			continue
+		}
 		if protection := kube.DoNotDisrupt(pod, c.Now); protection.Active {
 			blockers = append(blockers, doNotDisruptBlocker(pod, protection.Until))
 			// The annotation would hide what a PodDisruptionBudget says.

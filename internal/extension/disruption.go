@@ -54,7 +54,7 @@ func (h Hooks) Objection(ctx context.Context, c Candidate) string {
 
 // ShowObjection edits the NodeClaim's condition to say what keeps it out of moves, if anything does.
 func (h Hooks) ShowObjection(claim *karpv1.NodeClaim, now time.Time) {
-	for _, reason := range []karpv1.DisruptionReason{karpv1.DisruptionEmpty, karpv1.DisruptionDrifted, karpv1.DisruptionUnderutilized} {
+	for _, reason := range karpv1.DisruptionReasons() {
 		q := h.disruption(Candidate{Claim: claim, Reason: reason})
 		if len(q.handlers) == 0 {
 			break

@@ -167,6 +167,8 @@ func (b *builder) withAttachLimits(pool int, node *planner.Node) planner.Resourc
 	return allocatable
 }
 
+const reservationsUsedUp = "the reservations are used up"
+
 // convertOffering converts an offering, and reports whether another instance can be launched that way.
 // If not, the result has a Shortage where more supply is all that it lacks.
 func (b *builder) convertOffering(t *joinerv1.InstanceType, o *joinerv1.Offering) (planner.Offering, bool) {
@@ -183,7 +185,7 @@ func (b *builder) convertOffering(t *joinerv1.InstanceType, o *joinerv1.Offering
 	case o.Shortage != "":
 		offering.Shortage = o.Shortage
 	case usedUp && o.CapacityType == karpv1.CapacityTypeReserved:
-		offering.Shortage = "the reservations are used up"
+		offering.Shortage = reservationsUsedUp
 	case usedUp:
 		offering.Shortage = joinerv1.OutOfCapacity
 	}

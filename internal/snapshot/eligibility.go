@@ -8,6 +8,7 @@ import (
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	"github.com/joiner-autoscaler/joiner/internal/disruption"
+	"github.com/joiner-autoscaler/joiner/internal/disruption/health"
 	"github.com/joiner-autoscaler/joiner/internal/hold"
 	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
@@ -31,7 +32,7 @@ func (b *builder) setEligibility(i int, unready []disruption.Blocker) {
 	node.DisruptionCost, node.Empty = disruption.NodeCost(pods), disruption.IsEmpty(pods)
 	// A node that is marked as unneeded stays the one to go, so that its marks have time to work.
 	if n.isReplacement() || n.isCanary() || len(n.incoming) > 0 || b.isWithinConsolidateAfter(n) || runsOnlyJobs(out.Pods) ||
-		kube.HasTaint(n.Node, joinerv1.UnneededTaintKey) {
+		kube.HasTaint(n.Node, joinerv1.UnneededTaintKey) || health.IsUnhealthy(n.Claim) {
 		node.NoMoveTarget = true
 	}
 

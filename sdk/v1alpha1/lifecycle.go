@@ -20,7 +20,7 @@ type ClaimRequest struct {
 // DisruptionRequest is about a node that Joiner would like to replace or remove.
 type DisruptionRequest struct {
 	ClaimRequest
-	// Reason is Empty, Underutilized or Drifted.
+	// Reason is Empty, Underutilized, Drifted or Unhealthy.
 	Reason string `json:"reason"`
 }
 

@@ -345,7 +345,7 @@ func TestExpiry(t *testing.T) {
 	w.awaitGone(budgeted, &waiting)
 }
 
-func TestRepairStopsAtTheCircuitBreaker(t *testing.T) {
+func TestLegacyRepairStopsAtTheCircuitBreaker(t *testing.T) {
 	w, c, _ := threeSmallNodes(t)
 	w.create(disruptionBudget("web", 0))
 	nodes := w.nodes()
@@ -363,7 +363,7 @@ func TestRepairStopsAtTheCircuitBreaker(t *testing.T) {
 	}
 	setKernel(&nodes[0], corev1.ConditionFalse)
 	setKernel(&nodes[1], corev1.ConditionFalse)
-	c.restart("--feature-gates=NodeRepair=true")
+	c.restart("--feature-gates=NodeRepair=true", "--legacy-node-repair")
 	w.awaitEvent("NodeRepairBlocked", "2 of the 3 nodes in pool general")
 	w.awaitClaims(3)
 

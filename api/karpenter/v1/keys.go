@@ -27,6 +27,8 @@ const ExcludeFromLoadBalancersValue = "karpenter"
 const (
 	// AnnotationDoNotDisrupt is set by users, on a Pod or a Node.
 	AnnotationDoNotDisrupt = Group + "/do-not-disrupt"
+	// AnnotationDoNotRepair is set by users, on a Node.
+	AnnotationDoNotRepair = Group + "/do-not-repair"
 	// AnnotationNodePoolHash is a digest of a NodePool's template, on the NodePool and on each NodeClaim made from it.
 	AnnotationNodePoolHash        = Group + "/nodepool-hash"
 	AnnotationNodePoolHashVersion = Group + "/nodepool-hash-version"

@@ -126,6 +126,11 @@ const (
 	DisruptionUnhealthy     DisruptionReason = "Unhealthy"
 )
 
+// DisruptionReasons lists them all.
+func DisruptionReasons() []DisruptionReason {
+	return []DisruptionReason{DisruptionEmpty, DisruptionUnderutilized, DisruptionDrifted, DisruptionUnhealthy}
+}
+
 // Budget caps how many of a NodePool's nodes are disrupted at once.
 type Budget struct {
 	// Nodes is a number, or a percentage of the NodePool's nodes, which is rounded up.

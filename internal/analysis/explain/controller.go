@@ -6,6 +6,7 @@ import (
 	"time"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
+	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/disruption"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
@@ -100,7 +101,7 @@ func (q *explainer) backoffBlockers(node int, move *planner.Move) (blockers []di
 	for _, launch := range move.Launches {
 		pool := q.Pools[launch.Pool].Name
 		backoffs, lead := q.report.Pools[pool].Backoffs, "pool "+pool+" launches no replacement: "
-		if move.Reason == planner.Drifted {
+		if q.ReasonOf(move) == karpv1.DisruptionDrifted {
 			add(poolKind(pool), pool, lead, snapshot.DriftProblem(backoffs, q.now))
 		}
 		for _, b := range backoffs {

@@ -13,8 +13,10 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/analysis/waiting"
 	"github.com/joiner-autoscaler/joiner/internal/disruption"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/budget"
+	"github.com/joiner-autoscaler/joiner/internal/disruption/health"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/payback"
 	"github.com/joiner-autoscaler/joiner/internal/extension"
+	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
 )
@@ -29,6 +31,8 @@ type Node struct {
 	Allocatable corev1.ResourceList `json:"allocatable"`
 	// Drift is why the NodeClaim no longer matches its pool, if so.
 	Drift string `json:"drift,omitempty"`
+	// Unhealthy says what is wrong with the node, once that has lasted long enough for a repair.
+	Unhealthy string `json:"unhealthy,omitempty"`
 	// TooFull says which DaemonSet's pod has no room on the node, and why no replacement would help.
 	TooFull string `json:"tooFull,omitempty"`
 
@@ -91,7 +95,7 @@ func (q *explainer) explainNode(i int) (*Node, string) {
 		n.NodeName = info.Node.Name
 	}
 	if claim := info.Claim; claim != nil {
-		n.NodeClaim, n.Recorded = claim.Name, recorded(claim)
+		n.NodeClaim, n.Recorded, n.Unhealthy = claim.Name, recorded(claim), health.Describe(claim)
 		if claim.Status.Conditions.IsTrue(karpv1.ConditionDrifted) {
 			drifted := claim.Status.Conditions.Get(karpv1.ConditionDrifted)
 			n.Drift = cmp.Or(drifted.Message, drifted.Reason, "no reason is recorded")
@@ -112,14 +116,14 @@ func (q *explainer) explainNode(i int) (*Node, string) {
 	}
 	if move := moveOf(&q.plan, i); move != nil {
 		n.Removal = q.removal(move, i)
-		n.addBlockers(q.budgetBlockers(i, karpv1.DisruptionReason(move.Reason)), q.backoffBlockers(i, move))
+		n.addBlockers(q.budgetBlockers(i, q.ReasonOf(move)), q.backoffBlockers(i, move))
 		if wait := q.waitOf(move); wait > 0 {
 			return n, "goes " + payback.When(wait)
 		}
 		if len(n.KeptBy) > 0 {
-			return n, "can go as " + string(move.Reason) + ", but must wait"
+			return n, "can go as " + n.Removal.Reason + ", but must wait"
 		}
-		return n, "can go as " + string(move.Reason)
+		return n, "can go as " + n.Removal.Reason
 	}
 
 	all := savings.Blockers(q.Snapshot, &q.plan)
@@ -129,15 +133,46 @@ func (q *explainer) explainNode(i int) (*Node, string) {
 		n.KeptBy = n.KeptBy[1:]
 		return n, "is leaving"
 	}
-	if n.Drift != "" {
-		n.addBlockers(q.budgetBlockers(i, karpv1.DisruptionDrifted))
+	reason := info.ReplacementReason()
+	isDue := n.Drift != "" || reason == karpv1.DisruptionUnhealthy
+	if isDue {
+		n.addBlockers(q.budgetBlockers(i, reason))
 	}
 	n.addBlockers(q.backoffBlockers(i, nil))
 	q.addSavings(n, i, all)
+	if isDue && q.addTerminateFirst(n, i, reason) {
+		if len(n.KeptBy) > 0 {
+			return n, "can go as " + string(reason) + " before its replacement is launched, but must wait"
+		}
+		return n, "can go as " + string(reason) + " before its replacement is launched"
+	}
 	if n.BlockedSaving > 0 {
 		return n, "stays, which costs " + costText(n.BlockedSaving, n.ForJobs) + " more than if it could go"
 	}
 	return n, "stays"
+}
+
+// addTerminateFirst reports whether a node that cannot be replaced as usual is removed first. If only the gate prevents that, it says so.
+func (q *explainer) addTerminateFirst(n *Node, i int, reason karpv1.DisruptionReason) bool {
+	cause := q.MustTerminateFirst(i, false)
+	if cause == "" {
+		return false
+	}
+	gate, on := q.options.Gates.TerminatesFirst(reason)
+	if !on {
+		n.Verdict = ""
+		n.addBlockers([]disruption.Blocker{{
+			Cause: disruption.CauseFeatureGate, Kind: "FeatureGate", Name: gate,
+			Reason: "it can be replaced only once it is gone, which the feature gate " + gate + " would allow",
+		}})
+		return false
+	}
+	n.Verdict = ""
+	n.KeptBy = slices.DeleteFunc(n.KeptBy, func(b disruption.Blocker) bool { return b.Cause == causeNowhereElse || b.Reason == cause })
+	if problem := q.DrainNeedsReplacement(i, kube.NewPDBs(q.objects.Budgets)); problem != "" {
+		n.addBlockers([]disruption.Blocker{{Cause: disruption.CausePodDisruptionBudget, Kind: kindNode, Name: q.Nodes[i].Name, Reason: problem}})
+	}
+	return true
 }
 
 // addBlockers skips those that it has. A plan and the budget's ledger both see a pause, for example.
@@ -172,8 +207,8 @@ func (q *explainer) addSavings(n *Node, i int, all [][]disruption.Blocker) {
 	if n.Verdict == "" {
 		return
 	}
-	if n.Drift != "" && len(n.KeptBy) > 0 {
-		// The verdict is on price, which would not keep a drifted node.
+	if (n.Drift != "" || n.Unhealthy != "") && len(n.KeptBy) > 0 {
+		// The verdict is on price, which would not keep a drifted or unhealthy node.
 		n.Verdict = ""
 	}
 	// The verdict names only the first pod that has nowhere else to run.
@@ -189,7 +224,7 @@ func (q *explainer) addSavings(n *Node, i int, all [][]disruption.Blocker) {
 
 func (q *explainer) removal(move *planner.Move, node int) *Removal {
 	r := &Removal{
-		Reason: string(move.Reason), With: []string{}, Launch: q.offeringsFor(&q.plan, move.Launches), Receivers: []string{},
+		Reason: string(q.ReasonOf(move)), With: []string{}, Launch: q.offeringsFor(&q.plan, move.Launches), Receivers: []string{},
 		Saving: display.Rounded(move.Saving), Payback: q.paybackOf(move),
 	}
 	for _, other := range move.Remove {

@@ -42,6 +42,7 @@ func (q *explainer) answerForNode(e *Explanation, node int) {
 			elapsed(record.Started, q.now)))
 	}
 	q.addCoverOfNode(e, node)
+	e.note("It is unhealthy: ", n.Unhealthy)
 	e.note("It has drifted in NodePool "+n.NodePool+": ", n.Drift)
 	e.note("It is too full: ", n.TooFull)
 	if n.Unneeded != nil {

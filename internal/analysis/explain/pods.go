@@ -174,7 +174,7 @@ func (q *explainer) runningOn(node int, pods []*corev1.Pod) Placement {
 	placement := Placement{Node: q.Nodes[node].Name, Offering: q.offeringOf(node), Pods: len(pods)}
 	placement.Cost = q.costOf(own, q.Nodes[node].Pods, placement.amortized())
 	if move := moveOf(&q.plan, node); move != nil {
-		placement.Note = "the plan removes the node as " + string(move.Reason)
+		placement.Note = "the plan removes the node as " + string(q.ReasonOf(move))
 		if wait := q.waitOf(move); wait > 0 {
 			placement.Note = "the node goes " + payback.When(wait)
 		}

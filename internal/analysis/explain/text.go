@@ -278,7 +278,7 @@ func (p page) node(n *Node) {
 		{"Node", n.NodeName}, {"NodeClaim", n.NodeClaim}, {"NodePool", cmp.Or(n.NodePool, "none")}, {"TeamPool", n.TeamPool},
 		{"Instance", strings.Join(without([]string{n.InstanceType, n.CapacityType, n.Zone}, func(s string) bool { return s == "" }), ", ")},
 		{"Price", price}, {"Amortized", amortized}, {"Requested", cmp.Or(strings.Join(use, ", "), "nothing")},
-		{"Drifted", n.Drift}, {"Too full", n.TooFull},
+		{"Unhealthy", n.Unhealthy}, {"Drifted", n.Drift}, {"Too full", n.TooFull},
 	}, func(row []string) bool { return row[1] == "" }))
 	p.removal(n)
 	p.unneeded(n.Unneeded)

@@ -13,6 +13,7 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/analysis/display"
 	"github.com/joiner-autoscaler/joiner/internal/analysis/waiting"
 	"github.com/joiner-autoscaler/joiner/internal/disruption"
+	"github.com/joiner-autoscaler/joiner/internal/disruption/health"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/move"
 	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
@@ -42,7 +43,7 @@ func (in Input) waits() map[string]*waiting.Wait {
 	return waits
 }
 
-// nodes lists the NodeClaims that are starting or terminating, and Joiner's nodes that are not Ready.
+// nodes lists the NodeClaims that are starting or terminating, and Joiner's nodes that are unhealthy or not Ready.
 func (in Input) nodes() []Item {
 	waits := in.waits()
 	var items []Item
@@ -63,6 +64,10 @@ func (in Input) nodes() []Item {
 			item.Message, item.Since = state+": "+wait.Message, wait.Since
 			// The controller reports a failing termination only once it has lasted.
 			item.NeedsAttention = wait.Cause == waiting.CauseTerminationFailing || in.Now.Sub(wait.Since) > limit
+		case health.IsUnhealthy(info.Claim):
+			item.Since = info.Claim.Status.Conditions.Get(joinerv1.ConditionUnhealthy).LastTransitionTime.Time
+			item.Message = "its Node " + info.Claim.Status.NodeName + " is unhealthy: " + health.Describe(info.Claim)
+			item.NeedsAttention = !move.IsLeaving(info.Node, info.Claim) && in.Now.Sub(item.Since) > longBlock
 		case info.Node != nil && !kube.IsReady(info.Node):
 			for _, condition := range info.Node.Status.Conditions {
 				if condition.Type == corev1.NodeReady {
@@ -143,6 +148,9 @@ func (in Input) moves() []Item {
 		message := fmt.Sprintf("%s: removes %s as %s", m.Phase, display.SomeOf(nodes[id], 3), m.Reason)
 		if m.Launches > 0 {
 			message += ", with " + display.Count(m.Launches, "replacement")
+		}
+		if m.TerminateFirst {
+			message += ", before its replacement is launched"
 		}
 		if m.Saving > 0 {
 			message += ", to save $" + display.Price(m.Saving) + "/h"

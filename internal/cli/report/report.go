@@ -212,7 +212,7 @@ func (b *builder) addRemovals(move planner.Move, number int) {
 		if price > 0 {
 			part = node.Price / price
 		}
-		reason := string(move.Reason)
+		reason := string(b.from.ReasonOf(&move))
 		if info := b.from.NodeInfos[index]; info.Surplus {
 			reason = info.SurplusReason()
 		}

@@ -50,8 +50,8 @@ func decisions(snap *snapshot.Snapshot, plan *planner.Plan, held savings.Report,
 		slices.Sort(removed)
 		nodes := nameLaunches(snap, move.Launches)
 		e := entry{
-			"would remove nodes", fmt.Sprint(move.Reason, removed, nodes), []any{
-				"reason", string(move.Reason), "remove", brief(removed), "hourlySaving", dollars(move.Saving),
+			"would remove nodes", fmt.Sprint(snap.ReasonOf(&move), removed, nodes), []any{
+				"reason", string(snap.ReasonOf(&move)), "remove", brief(removed), "hourlySaving", dollars(move.Saving),
 			},
 		}
 		if move.Cost > 0 {

@@ -76,7 +76,7 @@ func newForecast(snap *snapshot.Snapshot, now time.Time) forecast {
 	}
 	launch(plan.Launches, "provisioned")
 	for _, move := range plan.Moves {
-		reason := strings.ToLower(string(move.Reason))
+		reason := strings.ToLower(string(snap.ReasonOf(&move)))
 		launch(move.Launches, reason)
 		f.saving += move.Saving
 		for _, i := range move.Remove {

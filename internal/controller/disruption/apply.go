@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/disruption"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/engine"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/eviction"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/journal"
@@ -216,7 +217,7 @@ func metricLabels(s engine.Summary) []string {
 
 func consolidationType(reason karpv1.DisruptionReason, nodes int) string {
 	switch {
-	case reason == karpv1.DisruptionDrifted:
+	case disruption.IsReplacement(reason):
 		return ""
 	case reason == karpv1.DisruptionEmpty:
 		return "empty"

@@ -1,4 +1,4 @@
-// Package disruption removes nodes voluntarily: those that are empty, underutilized or drifted.
+// Package disruption removes nodes voluntarily: those that are empty, underutilized, drifted or unhealthy.
 // The engine makes the decisions; the loop around it observes the cluster and carries them out.
 package disruption
 
@@ -205,7 +205,8 @@ func (l *loop) observe(ctx context.Context) (engine.ClusterState, error) {
 		Rollouts:   rollouts,
 		RollingOut: rollingOut,
 
-		Extensions: boundHooks{hooks, ctx},
+		DriftProblem: l.Creator.Backoff.DriftProblem,
+		Extensions:   boundHooks{hooks, ctx},
 		Solve: func(input *planner.Snapshot) (planner.Plan, bool) {
 			return l.solveUnlessPaused(ctx, func() planner.Plan { return planner.Solve(input) })
 		},

@@ -13,6 +13,7 @@ import (
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/budget"
+	"github.com/joiner-autoscaler/joiner/internal/disruption/health"
 	"github.com/joiner-autoscaler/joiner/internal/extension"
 	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/state"
@@ -31,14 +32,11 @@ func (c *Controller) removeDead(ctx context.Context) error {
 		return err
 	}
 	now := c.Clock.Now()
-	budgets := budget.NewLedger(pools, pauses, now)
+	pairs := kube.PairByProviderID(nodes, claims)
+	budgets := countNodes(pairs, pools, pauses, now)
 	var dead []kube.Pair
-	for _, pair := range kube.PairByProviderID(nodes, claims) {
-		if pair.Claim == nil || pair.Node == nil {
-			continue
-		}
-		budgets.Count(pair.Claim, pair.Node)
-		if budgets.HasDead(pair.Claim) && pair.Claim.DeletionTimestamp == nil && pair.Node.DeletionTimestamp == nil {
+	for _, pair := range pairs {
+		if pair.Claim != nil && budgets.HasDead(pair.Claim) && pair.Claim.DeletionTimestamp == nil && pair.Node.DeletionTimestamp == nil {
 			dead = append(dead, pair)
 		}
 	}
@@ -54,6 +52,16 @@ func (c *Controller) removeDead(ctx context.Context) error {
 		}
 	}
 	return errors.Join(failures...)
+}
+
+func countNodes(pairs []kube.Pair, pools []*karpv1.NodePool, pauses []*joinerv1.DisruptionPause, now time.Time) *budget.Ledger {
+	ledger := budget.NewLedger(pools, pauses, now)
+	for _, pair := range pairs {
+		if pair.Claim != nil {
+			ledger.Count(pair.Claim, pair.Node)
+		}
+	}
+	return ledger
 }
 
 func (c *Controller) removeIfEmpty(ctx context.Context, budgets *budget.Ledger, dead kube.Pair) error {
@@ -73,6 +81,10 @@ func (c *Controller) removeIfEmpty(ctx context.Context, budgets *budget.Ledger, 
 		blocker = "it is held by " + objection
 	}
 	symptom := fmt.Sprintf("has not been Ready for over %.0f minutes", budget.DeadAfter.Minutes())
+	if blocker != "" && health.IsUnhealthy(dead.Claim) {
+		// A move repairs it, or says why not.
+		return nil
+	}
 	if blocker != "" {
 		c.Events.Warning(dead.Node, "NodeRepairBlocked", fmt.Sprintf("The node %s, and stays because %s. To remove it, delete NodeClaim %s",
 			symptom, blocker, dead.Claim.Name))
@@ -91,6 +103,9 @@ func (c *Controller) removeIfEmpty(ctx context.Context, budgets *budget.Ledger, 
 func removalBlocker(node *corev1.Node, pods []*corev1.Pod, now time.Time) string {
 	if kube.NodeDoNotDisrupt(node) {
 		return "it has " + karpv1.AnnotationDoNotDisrupt
+	}
+	if health.DoNotRepair(node) {
+		return "it has " + karpv1.AnnotationDoNotRepair
 	}
 	var blockers []string
 	for _, pod := range pods {

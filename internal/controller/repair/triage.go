@@ -23,8 +23,10 @@ type Case struct {
 	Claim *karpv1.NodeClaim
 	// Symptom is the condition, as in "Ready=False".
 	Symptom string
-	// Blocked, if set, is why the node is not repaired.
-	Blocked string
+	// Paused is the pause that covers the node's NodePool, or nil.
+	Paused *joinerv1.DisruptionPause
+	// TooMany, if set, says that so many nodes are unhealthy that this one is not repaired.
+	TooMany string
 }
 
 // Triage finds the nodes to replace, in the order of their names.
@@ -60,11 +62,9 @@ func Triage(
 		if pool != "" {
 			scope = "pool " + pool
 		}
-		if p := pause.Covering(pauses, pool, now); p != nil {
-			cases[i].Blocked = fmt.Sprintf("The node shows %s, and stays because its pool is %s. To remove it, delete NodeClaim %s",
-				cases[i].Symptom, pause.Describe(p), cases[i].Claim.Name)
-		} else if unhealthy[pool] > (total[pool]*breakerPercent+99)/100 {
-			cases[i].Blocked = fmt.Sprintf("%d of the %d nodes in %s are unhealthy, which is more than %d%%; look for a common cause",
+		cases[i].Paused = pause.Covering(pauses, pool, now)
+		if unhealthy[pool] > (total[pool]*breakerPercent+99)/100 {
+			cases[i].TooMany = fmt.Sprintf("%d of the %d nodes in %s are unhealthy, which is more than %d%%; look for a common cause",
 				unhealthy[pool], total[pool], scope, breakerPercent)
 		}
 	}

@@ -51,7 +51,7 @@ func TestTriage(t *testing.T) {
 		}
 		repaired, blocked := 0, 0
 		for _, sick := range Triage(policies, nodes, claims, pauses, now) {
-			if sick.Blocked == "" {
+			if sick.Paused == nil && sick.TooMany == "" {
 				repaired++
 			} else {
 				blocked++

@@ -65,7 +65,8 @@ func (o *observation) poolBlocker(paused *joinerv1.DisruptionPause) string {
 	if limit, _ := budget.Limit(o.pool, karpv1.DisruptionDrifted, len(o.Nodes), o.Now); limit == 0 { // one that cannot be read allows none
 		return "spec.disruption.budgets allows no node to go as Drifted now"
 	}
-	if o.Static && replicas.NodesLeft(o.pool, len(o.Nodes)) <= 0 {
+	// A replica that is missing needs its room too.
+	if o.Static && replicas.NodesLeft(o.pool, max(len(o.Nodes), int(*o.pool.Spec.Replicas))) <= 0 {
 		return "spec.limits.nodes leaves no room for one"
 	}
 	return ""

@@ -137,16 +137,31 @@ func (c *Controller) checkRevisions(ctx context.Context, seen *observation) {
 		}
 		if err == nil && hasChoice && seen.Status.CurrentRevision != 0 {
 			var types []joinerv1.InstanceType
-			// A shortage keeps a revision from being tried, but is no reason to leave the good one.
-			inStock := !seen.Equivalent(number, seen.Status.CurrentRevision)
-			types, err = at.InstanceTypes(ctx, seen.pool)
-			if err == nil && !nodeclaim.AnyOffering(types, seen.pool.Spec.Template.Spec.Requirements, inStock) {
-				err = errors.New("nothing that it has on offer meets the pool's requirements")
+			if types, err = at.InstanceTypes(ctx, seen.pool); err == nil {
+				err = c.checkOfferings(seen, types, seen.Equivalent(number, seen.Status.CurrentRevision))
 			}
 		}
 		if err != nil {
 			seen.Unusable[number] = err.Error()
 		}
+	}
+}
+
+// checkOfferings says why a revision with these types cannot launch. A shortage keeps a revision from being tried, but is
+// no reason to leave the current one. Neither is a reservation out of reach if one of the pool's nodes can make room in it.
+func (c *Controller) checkOfferings(seen *observation, types []joinerv1.InstanceType, isCurrent bool) error {
+	requirements := seen.pool.Spec.Template.Spec.Requirements
+	if nodeclaim.AnyOffering(types, requirements, !isCurrent) {
+		return nil
+	}
+	reserved := karpv1.Requirement{Key: karpv1.LabelCapacityType, Operator: corev1.NodeSelectorOpIn, Values: []string{karpv1.CapacityTypeReserved}}
+	switch {
+	case !nodeclaim.AnyOffering(types, append(slices.Clip(requirements), reserved), false):
+		return errors.New("nothing that it has on offer meets the pool's requirements")
+	case !c.Observer.Gates.TerminateFirstDrift:
+		return errors.New("its capacity reservations have no room; with the feature gate TerminateFirstDrift a node would be removed first")
+	default:
+		return nil
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/disruption/move"
 	"github.com/joiner-autoscaler/joiner/internal/events"
 	"github.com/joiner-autoscaler/joiner/internal/nodeclaim"
 	"github.com/joiner-autoscaler/joiner/internal/nodeclaim/claimclient"
@@ -72,6 +73,12 @@ func (c *Controller) Reconcile(ctx context.Context, pool *karpv1.NodePool) (reco
 		return reconcile.Result{}, err
 	}
 	lacking, counted := replicas.Shortfall(pool, claims)
+	for _, claim := range claims {
+		// The place of a node that terminates first is free only when its NodeClaim is gone.
+		if record, _ := move.Of(claim); record.TerminateFirst && claim.DeletionTimestamp != nil && lacking > 0 {
+			lacking--
+		}
+	}
 	switch {
 	case lacking > 0:
 		err = c.grow(ctx, pool, lacking, len(claims))

@@ -33,7 +33,8 @@ func Limit(pool *karpv1.NodePool, reason karpv1.DisruptionReason, nodes int, now
 		if err := errors.Join(sizeErr, scheduleErr); err != nil {
 			return 0, fmt.Errorf("spec.disruption.budgets[%d]: %w", i, err)
 		}
-		if active && (len(budget.Reasons) == 0 || slices.Contains(budget.Reasons, reason)) {
+		byDefault := len(budget.Reasons) == 0 && reason != karpv1.DisruptionUnhealthy
+		if active && (byDefault || slices.Contains(budget.Reasons, reason)) {
 			limit = min(limit, size)
 		}
 	}

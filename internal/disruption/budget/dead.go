@@ -28,8 +28,7 @@ func isDead(node *corev1.Node, now time.Time) bool {
 
 // deadNode is what the ledger knows of one.
 type deadNode struct {
-	zone    string
-	leaving bool
+	zone string
 }
 
 // health counts the nodes of a pool, a zone or all pools.
@@ -106,17 +105,30 @@ func (l *Ledger) HasDead(claim *karpv1.NodeClaim) bool {
 	return account != nil && account.dead[claim.Name] != nil
 }
 
+// Outage says how many nodes are down, if the NodeClaim's node is dead and part of an outage. Otherwise it returns "".
+func (l *Ledger) Outage(claim *karpv1.NodeClaim) string {
+	if !l.HasDead(claim) {
+		return ""
+	}
+	account := l.accounts[claim.Labels[karpv1.LabelNodePool]]
+	scope, found := l.outage(account, account.dead[claim.Name])
+	if found == nil {
+		return ""
+	}
+	return fmt.Sprintf("%d of the %d nodes in %s are not Ready, which may be a network partition", found.notReady, found.nodes, scope)
+}
+
 // DeadBlocker says why a dead node with no pods may not go now, or returns "". HasDead must be true of the NodeClaim.
 // Dead nodes go at the pace of the budget for Empty nodes, beside the healthy ones that use it.
 func (l *Ledger) DeadBlocker(claim *karpv1.NodeClaim) string {
 	pool := claim.Labels[karpv1.LabelNodePool]
 	account := l.accounts[pool]
-	if scope, found := l.outage(account, account.dead[claim.Name]); found != nil {
-		return fmt.Sprintf("%d of the %d nodes in %s are not Ready, which may be a network partition", found.notReady, found.nodes, scope)
+	if outage := l.Outage(claim); outage != "" {
+		return outage
 	}
 	leaving := 0
-	for name, other := range account.dead {
-		if other.leaving && name != claim.Name {
+	for name := range account.dead {
+		if account.leaving[name] && name != claim.Name {
 			leaving++
 		}
 	}
@@ -134,5 +146,5 @@ func (l *Ledger) DeadBlocker(claim *karpv1.NodeClaim) string {
 
 // TakeDead counts a dead node as being removed. HasDead must be true of the NodeClaim.
 func (l *Ledger) TakeDead(claim *karpv1.NodeClaim) {
-	l.accounts[claim.Labels[karpv1.LabelNodePool]].dead[claim.Name].leaving = true
+	l.accounts[claim.Labels[karpv1.LabelNodePool]].leaving[claim.Name] = true
 }

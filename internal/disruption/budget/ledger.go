@@ -28,7 +28,10 @@ type account struct {
 	// disrupted and dead are by the NodeClaim's name, and no node is in both.
 	disrupted map[string]bool
 	dead      map[string]*deadNode
-	limits    map[karpv1.DisruptionReason]int
+	// leaving are those of them that are draining or deleted. Only these count against a repair, since
+	// unhealthy nodes would otherwise use up the budget that is meant for them.
+	leaving map[string]bool
+	limits  map[karpv1.DisruptionReason]int
 }
 
 // NewLedger returns a ledger for the pools, with no node counted yet.
@@ -37,6 +40,7 @@ func NewLedger(pools []*karpv1.NodePool, pauses []*joinerv1.DisruptionPause, now
 	for _, pool := range pools {
 		ledger.accounts[pool.Name] = &account{
 			pool: pool, pause: pause.Covering(pauses, pool.Name, now), disrupted: map[string]bool{}, dead: map[string]*deadNode{},
+			leaving: map[string]bool{},
 		}
 	}
 	return ledger
@@ -62,9 +66,12 @@ func (l *Ledger) Count(claim *karpv1.NodeClaim, node *corev1.Node) {
 	}
 	account.limits = nil
 	leaving := claim.DeletionTimestamp != nil || node.DeletionTimestamp != nil || move.IsDraining(claim)
+	if leaving {
+		account.leaving[claim.Name] = true
+	}
 	switch {
 	case isDead(node, l.now):
-		account.dead[claim.Name] = &deadNode{zone: zone, leaving: leaving}
+		account.dead[claim.Name] = &deadNode{zone: zone}
 	case leaving || !ready:
 		account.disrupted[claim.Name] = true
 	}
@@ -101,6 +108,9 @@ func (l *Ledger) Left(pool string, reason karpv1.DisruptionReason) int {
 	if account == nil {
 		return 0
 	}
+	if reason == karpv1.DisruptionUnhealthy {
+		return max(l.Limit(pool, reason)-len(account.leaving), 0)
+	}
 	return max(l.Limit(pool, reason)-len(account.disrupted)-l.countedDead(account), 0)
 }
 
@@ -110,6 +120,8 @@ func (l *Ledger) Left(pool string, reason karpv1.DisruptionReason) int {
 func (l *Ledger) Allows(claim *karpv1.NodeClaim, reason karpv1.DisruptionReason) bool {
 	pool := claim.Labels[karpv1.LabelNodePool]
 	switch account := l.accounts[pool]; {
+	case reason == karpv1.DisruptionUnhealthy:
+		return l.Left(pool, reason) > 0
 	case l.HasDead(claim):
 		return len(account.disrupted)+len(account.dead) <= l.Limit(pool, reason)
 	case account != nil && account.disrupted[claim.Name]:
@@ -124,10 +136,10 @@ func (l *Ledger) Take(claim *karpv1.NodeClaim, reason karpv1.DisruptionReason) b
 	if !l.Allows(claim, reason) {
 		return false
 	}
-	if l.HasDead(claim) {
-		l.TakeDead(claim)
-	} else {
-		l.accounts[claim.Labels[karpv1.LabelNodePool]].disrupted[claim.Name] = true
+	account := l.accounts[claim.Labels[karpv1.LabelNodePool]]
+	account.leaving[claim.Name] = true
+	if !l.HasDead(claim) {
+		account.disrupted[claim.Name] = true
 	}
 	return true
 }

@@ -33,7 +33,7 @@ type backoffEntry struct {
 	length time.Duration
 	rounds int32
 	why    string
-	// hasNoPlan marks a drifted node for whose pods the last plan found no place.
+	// hasNoPlan marks a node that is due for replacement, and for whose pods the last plan found no place.
 	hasNoPlan bool
 }
 
@@ -85,6 +85,12 @@ func (e *Engine) RestoreBackoffs(pools, nodes map[string]joinerv1.Backoff) {
 // backOffNode keeps a node out of moves for a while, after its move was aborted.
 func (e *Engine) backOffNode(s *cycle, at *nodeState, first time.Duration, why string) {
 	e.backoffs.nodes[at.name] = e.backoffs.nodes[at.name].extended(first, "its last move was aborted, because "+why, s.Now)
+}
+
+// deferNode gives a node's place in the budget to the next one that is due for replacement. These waits
+// end together, so that nodes which can only go in one move are planned together again.
+func (e *Engine) deferNode(s *cycle, at *nodeState, why string) {
+	e.backoffs.nodes[at.name] = backoffEntry{until: s.Now.Truncate(replanPeriod).Add(replanPeriod), hasNoPlan: true, why: why}
 }
 
 // forget drops the backoffs of what is gone or has changed.

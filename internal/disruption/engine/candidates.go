@@ -19,12 +19,17 @@ type candidates struct {
 	blockers []disruption.Blocker
 	// adopted are the nodes that would be IfCheaper, but for their adoption.
 	adopted []int
+	// launches are those that the plan has for pending pods.
+	launches []planner.Launch
 }
 
 func (e *Engine) selectCandidates(s *cycle, built *snapshot.Snapshot) *candidates {
 	o := &candidates{Snapshot: built, states: make([]*nodeState, len(built.Nodes)), blockers: make([]disruption.Blocker, len(built.Nodes))}
-	s.Eligible = map[karpv1.DisruptionReason]int{karpv1.DisruptionEmpty: 0, karpv1.DisruptionUnderutilized: 0, karpv1.DisruptionDrifted: 0}
-	var drifted []int
+	s.Eligible = map[karpv1.DisruptionReason]int{}
+	for _, reason := range karpv1.DisruptionReasons() {
+		s.Eligible[reason] = 0
+	}
+	due := map[karpv1.DisruptionReason][]int{}
 	for i := range built.Nodes {
 		node, at := &built.Nodes[i], s.named[built.NodeInfos[i].Name()]
 		info := &built.NodeInfos[i]
@@ -33,7 +38,7 @@ func (e *Engine) selectCandidates(s *cycle, built *snapshot.Snapshot) *candidate
 			o.blockers[i] = info.Blockers[0]
 			continue
 		}
-		reason := disruption.ReasonFor(node.Disruption, node.Empty)
+		reason := built.ReasonFor(i)
 		s.Eligible[reason]++
 		// Pods put on a node that is due to be replaced would only be moved again.
 		if reason == karpv1.DisruptionDrifted && s.ledger.Limit(at.pool, reason) > 0 {
@@ -49,7 +54,7 @@ func (e *Engine) selectCandidates(s *cycle, built *snapshot.Snapshot) *candidate
 		node.Disruption = result.Consolidation
 		switch {
 		case result.Mode == planner.Replace:
-			drifted = append(drifted, i)
+			due[reason] = append(due[reason], i)
 		case !result.IsBlocked():
 		case result.Blockers[0].Cause == disruption.CauseAdoptionGrace:
 			o.adopted = append(o.adopted, i)
@@ -57,6 +62,9 @@ func (e *Engine) selectCandidates(s *cycle, built *snapshot.Snapshot) *candidate
 			o.blockers[i] = result.Blockers[0]
 		}
 	}
+	repairs := o.selectUnhealthy(s, due[karpv1.DisruptionUnhealthy], e.backoffs.nodes)
+	// A pool's drifted nodes wait for the next plan, so that the repairs get the budget and no move has both reasons.
+	drifted := slices.DeleteFunc(due[karpv1.DisruptionDrifted], func(i int) bool { return repairs[o.states[i].pool] > 0 })
 	o.selectDrifted(s, drifted, e.backoffs.nodes)
 	e.backoffs.closePools(built, s.Now)
 	return o

@@ -38,8 +38,11 @@ type cycle struct {
 	teams    map[string]*joinerv1.TeamPool
 	policies map[string]*joinerv1.NodePoolPolicy
 	ledger   *budget.Ledger
-	// waiting counts, by pool, the nodes of moves that have yet to use the budget, and emptying those of them that go as Empty.
-	waiting, emptying map[string]int
+	// waiting counts, by pool, the nodes of moves that have yet to use the budget, and waitingAs splits them by reason.
+	waiting   map[string]int
+	waitingAs map[poolReason]int
+	// trials counts the nodes for which this plan has worked out whether they can terminate first.
+	trials int
 	// replans counts the moves that have been planned again, and pdbsSpent the evictions under each PodDisruptionBudget.
 	replans   int
 	pdbsSpent map[*policyv1.PodDisruptionBudget]int32
@@ -56,6 +59,11 @@ type cycle struct {
 	limiter *workload.Limiter
 }
 
+type poolReason struct {
+	pool   string
+	reason karpv1.DisruptionReason
+}
+
 // nodeState is a Node and its NodeClaim. Either may be nil.
 type nodeState struct {
 	name, pool string
@@ -70,6 +78,10 @@ type nodeState struct {
 	moving bool
 	// mayBeSpare marks a replacement whose move has been cut short.
 	mayBeSpare bool
+	// makesRoomForCanary marks a node that is to terminate first, so that its pool can launch a canary.
+	makesRoomForCanary bool
+	// unrepaired says why this plan starts no move for it, if it is unhealthy and has no blocker that says so.
+	unrepaired string
 
 	edited *karpv1.NodeClaim
 	// free and fitsIncoming are worked out when first needed.
@@ -88,7 +100,7 @@ func newCycle(state ClusterState) *cycle {
 		policies:     map[string]*joinerv1.NodePoolPolicy{},
 		ledger:       budget.NewLedger(o.NodePools, o.Pauses, state.Now),
 		waiting:      map[string]int{},
-		emptying:     map[string]int{},
+		waitingAs:    map[poolReason]int{},
 		pdbsSpent:    map[*policyv1.PodDisruptionBudget]int32{},
 		podUIDs:      map[types.UID]map[types.UID]bool{},
 		workloads:    sync.OnceValue(func() *surge.Workloads { return surge.NewWorkloads(o.Deployments, o.ReplicaSets, o.VolumeClaims) }),
@@ -96,6 +108,9 @@ func newCycle(state ClusterState) *cycle {
 	}
 	if s.Solve == nil {
 		s.Solve = func(input *planner.Snapshot) (planner.Plan, bool) { return planner.Solve(input), true }
+	}
+	if s.DriftProblem == nil {
+		s.DriftProblem = func(string) string { return "" }
 	}
 	s.pdbs = sync.OnceValue(func() *kube.PDBs { return kube.NewPDBs(o.Budgets).Except(s.isBrokenByNode) })
 	s.devices = sync.OnceValue(func() *deviceCounts { return countDevices(o) })
@@ -133,9 +148,7 @@ func newCycle(state ClusterState) *cycle {
 
 func (s *cycle) countWaiting(n *nodeState) {
 	s.waiting[n.pool]++
-	if n.record.Reason == karpv1.DisruptionEmpty {
-		s.emptying[n.pool]++
-	}
+	s.waitingAs[poolReason{n.pool, n.record.Reason}]++
 }
 
 func (s *cycle) pairNodes() {
@@ -148,6 +161,7 @@ func (s *cycle) pairNodes() {
 		if n.claim != nil {
 			n.name, n.pool = n.claim.Name, n.claim.Labels[karpv1.LabelNodePool]
 			n.record, n.moving = move.Of(n.claim)
+			n.makesRoomForCanary = n.terminatesFirst() && s.RollingOut[n.pool] != nil && s.RollingOut[n.pool].WantsCanaries()
 		}
 	}
 	slices.SortFunc(s.nodes, func(a, b *nodeState) int { return cmp.Compare(a.name, b.name) })
@@ -191,9 +205,9 @@ func (s *cycle) isPaused(n *nodeState) bool { return s.ledger.Pause(n.pool) != n
 // hasSlot reports whether a move of the node could be begun without waiting for the budget.
 func (s *cycle) hasSlot(n *nodeState, reason karpv1.DisruptionReason) bool {
 	ahead := s.waiting[n.pool]
-	if reason == karpv1.DisruptionEmpty {
-		// Empty nodes need no replacement, so they go while others wait for theirs.
-		ahead = s.emptying[n.pool]
+	if reason == karpv1.DisruptionEmpty || reason == karpv1.DisruptionUnhealthy {
+		// Empty nodes need no replacement, so they go while others wait for theirs. Repairs are more urgent than those others.
+		ahead = s.waitingAs[poolReason{n.pool, reason}]
 	}
 	return s.ledger.Allows(n.claim, reason) && (ahead == 0 || ahead < s.ledger.Left(n.pool, reason))
 }

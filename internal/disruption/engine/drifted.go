@@ -10,6 +10,7 @@ import (
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/disruption"
+	"github.com/joiner-autoscaler/joiner/internal/disruption/health"
 	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/nodepool/team"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
@@ -24,14 +25,14 @@ func (o *candidates) selectDrifted(s *cycle, drifted []int, backoffs map[string]
 	slices.SortFunc(drifted, func(a, b int) int {
 		x, y := o.states[a], o.states[b]
 		return cmp.Or(backoffs[x.name].until.Compare(backoffs[y.name].until), trueFirst(idleCanaries[a] != nil, idleCanaries[b] != nil),
-			compareDrifted(x, y))
+			compareDue(x, y, karpv1.DisruptionDrifted))
 	})
-	slots := driftSlots{}
+	slots := replacementSlots{}
 	for _, i := range drifted {
 		// Nodes that could not be replaced alone are planned together, since a limit may have room to merge them.
 		at := o.states[i]
 		mayMerge := backoffs[at.name].hasNoPlan && len(s.pools[at.pool].Spec.Limits) > 0 && s.hasSlot(at, karpv1.DisruptionDrifted)
-		if !slots.take(s, at) && !mayMerge {
+		if !slots.take(s, at, karpv1.DisruptionDrifted) && !mayMerge {
 			continue
 		}
 		o.Nodes[i].Disruption = planner.Replace
@@ -42,13 +43,13 @@ func (o *candidates) selectDrifted(s *cycle, drifted []int, backoffs map[string]
 	}
 }
 
-// driftSlots counts, by pool, the drifted nodes that one plan may replace.
-type driftSlots map[string]int
+// replacementSlots counts, by pool, the nodes that one plan may replace.
+type replacementSlots map[string]int
 
-// take reports whether the budget has room for one more drifted node, and counts it.
-func (slots driftSlots) take(s *cycle, n *nodeState) bool {
+// take reports whether the budget has room for one more node, and counts it.
+func (slots replacementSlots) take(s *cycle, n *nodeState, reason karpv1.DisruptionReason) bool {
 	taken := slots[n.pool]
-	if !s.hasSlot(n, karpv1.DisruptionDrifted) || taken > 0 && taken >= s.budgetLeft(n.pool, karpv1.DisruptionDrifted) {
+	if !s.hasSlot(n, reason) || taken > 0 && taken >= s.budgetLeft(n.pool, reason) {
 		return false
 	}
 	slots[n.pool]++
@@ -95,14 +96,14 @@ func (o *candidates) findIdleCanaries(s *cycle, drifted []int, backoffs map[stri
 
 // isIdle reports whether a node is sound, has no pods of its own, and is not meant for any.
 func (s *cycle) isIdle(n *nodeState) bool {
-	return n.claim != nil && n.isUp() && !n.is(karpv1.ConditionDrifted) && rollout.CanaryFor(n.claim) == "" &&
+	return n.claim != nil && n.isUp() && !n.is(karpv1.ConditionDrifted) && !health.IsUnhealthy(n.claim) && rollout.CanaryFor(n.claim) == "" &&
 		n.replaces() == "" && len(n.incoming) == 0 && !s.Nominated(n.name) && !slices.ContainsFunc(n.pods, kube.IsMovable)
 }
 
-// compareDrifted puts empty nodes first, and then those that drifted earliest.
-func compareDrifted(a, b *nodeState) int {
+// compareDue puts empty nodes first, and then those that drifted, or turned unhealthy, earliest. The condition has the reason's name.
+func compareDue(a, b *nodeState, reason karpv1.DisruptionReason) int {
 	since := func(n *nodeState) time.Time {
-		return n.claim.Status.Conditions.Get(karpv1.ConditionDrifted).LastTransitionTime.Time
+		return n.claim.Status.Conditions.Get(string(reason)).LastTransitionTime.Time
 	}
 	return cmp.Or(trueFirst(disruption.IsEmpty(a.pods), disruption.IsEmpty(b.pods)), since(a).Compare(since(b)), cmp.Compare(a.name, b.name))
 }

@@ -24,12 +24,17 @@ func (s *cycle) drainCandidate(at *nodeState, reason karpv1.DisruptionReason) *d
 // candidate describes a node for the other stages. A workload blocks it if its problem is at least as bad as unready.
 func (e *Engine) candidate(s *cycle, at *nodeState, reason karpv1.DisruptionReason, unready workload.Cause) *disruption.Candidate {
 	c := s.drainCandidate(at, reason)
+	if reason == karpv1.DisruptionUnhealthy {
+		// Replicas may be missing because of the node. Its drain still waits for them.
+		unready = workload.Failing
+	}
 	c.Budget, c.Duplicate = s.ledger, at.duplicate
 	c.Engine = disruption.EngineInput{
-		HookObjection: func() string { return s.objection(at) },
-		Backoff:       e.backoffs.nodes[at.name].problem(s.Now),
-		StuckWorkload: e.tracker.problem(at),
-		SpareCanary:   s.isSpareCanary(at),
+		HookObjection:   func() string { return s.objection(at) },
+		Backoff:         e.backoffs.nodes[at.name].problem(s.Now),
+		StuckWorkload:   e.tracker.problem(at),
+		NeededForCanary: at.makesRoomForCanary,
+		SpareCanary:     s.isSpareCanary(at),
 	}
 	if wait := e.workloadWait(s, at, unready); wait.Cause != workload.None {
 		c.UnreadyWorkloads = []disruption.Blocker{
@@ -60,6 +65,7 @@ func (s *cycle) isPinned(pod *corev1.Pod) bool { return disruption.IsPinned(pod,
 // surges reports whether a pod is to get a successor before it is evicted.
 func (s *cycle) surges(at *nodeState, pod *corev1.Pod) bool {
 	settings, forced := s.policies[at.pool], team.IsWithdrawn(at.claim) && at.record.Targets[pod.UID] == ""
+	forced = forced || at.terminatesFirst()
 	return settings != nil && settings.Spec.Surge && !forced && !isDetached(pod) && s.workloads().Applies(pod)
 }
 
@@ -74,9 +80,10 @@ func needsTarget(pod *corev1.Pod) bool {
 }
 
 // requiresTargets reports whether each of the node's pods must have a target before it goes. A static pool's need
-// none, as its replacement is whatever the template gives. Nor do those of a team that has lost the node.
+// none, as its replacement is whatever the template gives. Nor do those of a team that has lost the node,
+// or those of a node that terminates first.
 func (s *cycle) requiresTargets(n *nodeState) bool {
-	return !s.isStatic(n) && !team.IsWithdrawn(n.claim)
+	return !s.isStatic(n) && !team.IsWithdrawn(n.claim) && !n.terminatesFirst()
 }
 
 func (s *cycle) isStatic(n *nodeState) bool {

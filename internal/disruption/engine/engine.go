@@ -44,6 +44,8 @@ type ClusterState struct {
 	Rollouts map[string]*rollout.State
 	// RollingOut holds, by name, the pools whose target revision can still fail.
 	RollingOut map[string]*rollout.State
+	// DriftProblem says why a pool may not replace drifted nodes now. It may be nil.
+	DriftProblem func(pool string) string
 	// Extensions may be nil.
 	Extensions Extensions
 	// Solve, if set, is called in place of planner.Solve. If it gives up, so does Plan, with no action.
@@ -66,6 +68,8 @@ type Engine struct {
 	backoffs backoffs
 	// refusedMarks says when a mark was last refused, by markGroup.
 	refusedMarks map[types.UID]time.Time
+	// nextCanaryTrial says, by pool, when to look again for a node that can make room for a canary.
+	nextCanaryTrial map[string]time.Time
 
 	lastPlan           lastPlan
 	nextAdoptionReport time.Time
@@ -78,9 +82,10 @@ type Engine struct {
 // New returns an Engine that remembers nothing.
 func New(settings Settings) *Engine {
 	return &Engine{
-		settings:     settings,
-		active:       map[string]*moveMemory{},
-		refusedMarks: map[types.UID]time.Time{},
+		settings:        settings,
+		active:          map[string]*moveMemory{},
+		refusedMarks:    map[types.UID]time.Time{},
+		nextCanaryTrial: map[string]time.Time{},
 		tracker: evictionTracker{
 			evicted: map[types.UID]time.Time{}, refused: map[types.UID]refusal{}, stuck: map[types.UID]types.UID{},
 			unanswered: map[types.UID]Eviction{}, matched: map[types.UID]bool{},

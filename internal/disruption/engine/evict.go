@@ -40,7 +40,7 @@ func (e *Engine) evict(s *cycle, mv *activeMove) {
 	}
 	var ready []evictablePod
 	for _, at := range mv.old {
-		if at.isDraining() && !s.awaitsBeforeDrain(mv, at) {
+		if at.isDraining() && !at.skipsDrain() && !s.awaitsBeforeDrain(mv, at) {
 			ready = append(ready, e.evictablePods(s, mv, at)...)
 		}
 	}

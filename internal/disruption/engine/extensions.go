@@ -3,6 +3,7 @@ package engine
 import (
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/disruption"
+	"github.com/joiner-autoscaler/joiner/internal/disruption/health"
 	"github.com/joiner-autoscaler/joiner/internal/extension"
 )
 
@@ -16,9 +17,12 @@ type Extensions interface {
 // hookCandidate goes by the node alone, not by its move, so that a refusal is found again when the next plan is made.
 func (s *cycle) hookCandidate(n *nodeState) extension.Candidate {
 	reason := karpv1.DisruptionUnderutilized
-	if n.is(karpv1.ConditionDrifted) && s.ledger.Limit(n.pool, karpv1.DisruptionDrifted) > 0 {
+	switch {
+	case health.NeedsRepair(n.node, n.claim) && s.ledger.Limit(n.pool, karpv1.DisruptionUnhealthy) > 0:
+		reason = karpv1.DisruptionUnhealthy
+	case (n.is(karpv1.ConditionDrifted) || n.makesRoomForCanary) && s.ledger.Limit(n.pool, karpv1.DisruptionDrifted) > 0:
 		reason = karpv1.DisruptionDrifted
-	} else if disruption.IsEmpty(n.pods) {
+	case disruption.IsEmpty(n.pods):
 		reason = karpv1.DisruptionEmpty
 	}
 	return extension.Candidate{Claim: n.claim, Node: n.node, Reason: reason}

@@ -37,7 +37,9 @@ type fixture struct {
 	// evictionCost is the controller's default.
 	evictionCost time.Duration
 	// refusesMark, if set, says which pods cannot be patched.
-	refusesMark func(*corev1.Pod) bool
+	refusesMark  func(*corev1.Pod) bool
+	gates        snapshot.Gates
+	driftProblem string
 	// extensions may be nil.
 	extensions Extensions
 	// done gathers all actions so far.
@@ -139,10 +141,10 @@ func (f *fixture) write(name string, record move.Record, targets ...string) {
 func (f *fixture) state() ClusterState {
 	return ClusterState{
 		Now: f.now, Objects: &f.Objects, Rollouts: f.standings, Extensions: f.extensions, Nominated: func(claim string) bool { return f.nominated[claim] },
-		RollingOut: f.rollingOut,
+		RollingOut: f.rollingOut, DriftProblem: func(string) string { return f.driftProblem },
 		Options: func() snapshot.Options {
 			offerings := map[string]snapshot.PoolOfferings{"p": {Types: f.types, ClassFingerprint: "v1"}}
-			return snapshot.Options{Now: f.now, Offerings: offerings, EvictionCost: f.evictionCost}
+			return snapshot.Options{Now: f.now, Offerings: offerings, EvictionCost: f.evictionCost, Gates: f.gates}
 		},
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/disruption"
 	"github.com/joiner-autoscaler/joiner/internal/extension"
 	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/nodepool/team"
@@ -179,9 +180,12 @@ func (e *Engine) startDrain(s *cycle, mv *activeMove, at *nodeState) {
 // isDrained reports whether all that is left on a node is for its termination to deal with.
 // Until its last pods are bound the node is kept, so that they have somewhere to go back to.
 func (e *Engine) isDrained(s *cycle, mv *activeMove, at *nodeState) bool {
+	if at.skipsDrain() {
+		return !s.awaitsBeforeDrain(mv, at)
+	}
 	left := e.toEvict(s, at)
 	_, hasDeadline := at.claim.Spec.TerminationGracePeriod.Value()
-	hasDeadline = hasDeadline && mv.Reason == karpv1.DisruptionDrifted
+	hasDeadline = hasDeadline && disruption.IsReplacement(mv.Reason)
 	overdue := hasDeadline && s.Now.Sub(mv.progress) > handoverTime
 	if len(left) == 0 {
 		awaited := e.tracker.awaits(func(w *successorWait) bool { return w.from == at.name && (!w.stopping || !overdue) })

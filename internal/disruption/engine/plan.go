@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/nodeclaim"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
@@ -39,6 +40,7 @@ func (e *Engine) Plan(state ClusterState) Actions {
 	for _, proposed := range e.proposals.confirm(built, &plan, unneeded, s.Now, e.settings.ConsolidationDelay) {
 		planned = append(planned, s.describe(view, proposed))
 	}
+	var stuck []planner.Kept
 	for _, kept := range plan.Kept {
 		if o.Nodes[kept.Node].Disruption != planner.Replace {
 			continue
@@ -46,19 +48,42 @@ func (e *Engine) Plan(state ClusterState) Actions {
 		if forced := o.forceRemove(kept.Node); forced != nil {
 			planned = append(planned, forced)
 		} else {
-			// Give its place in the budget to the next drifted node. These waits end together,
-			// so that nodes which can only go in one move are planned together again.
-			name, until := o.states[kept.Node].name, s.Now.Truncate(replanPeriod).Add(replanPeriod)
-			e.backoffs.nodes[name] = backoffEntry{until: until, hasNoPlan: true, why: "it has drifted, but " + kept.Reason}
+			stuck = append(stuck, kept)
 		}
 	}
+	o.launches = plan.Launches
 	e.startMoves(s, planned)
-	e.startMoves(s, e.replaceStatic(s, options))
+	e.handleStuck(s, o, stuck)
+	e.replaceStatic(s, o, options)
+	e.makeRoomForCanaries(s, o)
+	s.reportUnrepaired(o)
 	s.recordWaste(built, plan.Waste)
 	e.chooseUnneeded(s, o, unneeded, markable)
 	e.reportKept(s, o, plan)
 	s.reportPayback(o, &plan)
 	return s.finish()
+}
+
+// handleStuck deals with the nodes that are due for replacement, and for whose pods the plan has found no place.
+func (e *Engine) handleStuck(s *cycle, o *candidates, stuck []planner.Kept) {
+	for _, kept := range stuck {
+		if s.trials >= maxTrials && o.HoldsLastCapacity(kept.Node) {
+			continue
+		}
+		at, reason := o.states[kept.Node], o.ReasonFor(kept.Node)
+		stays, applies := e.terminateFirst(s, o, kept.Node, reason)
+		if !applies {
+			stays = kept.Reason
+		}
+		switch {
+		case stays == "":
+		case reason == karpv1.DisruptionUnhealthy:
+			at.unrepaired = stays
+			e.deferNode(s, at, stays)
+		default:
+			e.deferNode(s, at, "it has drifted, but "+stays)
+		}
+	}
 }
 
 // snapshotOptions returns those for planning moves. An evicted pod's successor needs its room at once.

@@ -8,6 +8,8 @@ import (
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/disruption"
+	"github.com/joiner-autoscaler/joiner/internal/disruption/health"
 	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/nodeclaim"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
@@ -43,8 +45,12 @@ func (e *Engine) replan(s *cycle, mv *activeMove, booting bool) *failure {
 	if cause := e.checkStranded(s, mv, view.Snapshot); cause != nil || len(nodes) == 0 {
 		return cause
 	}
-	proposed, why := planner.Revise(&view.Snapshot.Snapshot, nodes, s.targetsOf(view.Snapshot, nodes), planner.MoveReason(mv.Reason))
-	if why == "" && mv.Reason != karpv1.DisruptionDrifted && proposed.Saving <= view.SavingWithout(s.unusedReplacements(mv, view.Snapshot, proposed)...) {
+	reason := planner.MoveReason(mv.Reason)
+	if disruption.IsReplacement(mv.Reason) {
+		reason = planner.Drifted
+	}
+	proposed, why := planner.Revise(&view.Snapshot.Snapshot, nodes, s.targetsOf(view.Snapshot, nodes), reason)
+	if why == "" && reason != planner.Drifted && proposed.Saving <= view.SavingWithout(s.unusedReplacements(mv, view.Snapshot, proposed)...) {
 		why = change + ", and what is left of it saves nothing"
 	}
 	if why != "" {
@@ -141,8 +147,8 @@ func (s *cycle) mayReceive(mv *activeMove, at *nodeState) bool {
 		// Another move's replacement may be closed.
 		return id == mv.ID && (at.isUp() || !at.is(karpv1.ConditionInitialized))
 	}
-	isDue := at.is(karpv1.ConditionDrifted) && s.ledger.Limit(at.pool, karpv1.DisruptionDrifted) > 0
-	// Pods would only be moved again from a drifted node, but a move that has counted on one goes on.
+	isDue := at.is(karpv1.ConditionDrifted) && s.ledger.Limit(at.pool, karpv1.DisruptionDrifted) > 0 || health.IsUnhealthy(at.claim)
+	// Pods would only be moved again from a drifted or unhealthy node, but a move that has counted on one goes on.
 	return at.isUp() && (len(at.incoming) > 0 || !isDue && rollout.CanaryFor(at.claim) == "")
 }
 
@@ -166,7 +172,7 @@ func (e *Engine) checkStranded(s *cycle, mv *activeMove, built *snapshot.Snapsho
 			launched = append(launched, i)
 		}
 	}
-	if cost := built.SavingWithout(launched...); mv.Reason == karpv1.DisruptionDrifted || cost == 0 || cost < mv.Saving {
+	if cost := built.SavingWithout(launched...); disruption.IsReplacement(mv.Reason) || cost == 0 || cost < mv.Saving {
 		return nil
 	}
 	return &failure{why: "evicted pods found no room, and new nodes for them would cost more than it saves", nodeBackoff: longBackoff}

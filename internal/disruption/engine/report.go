@@ -7,7 +7,6 @@ import (
 	"time"
 
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
-	"github.com/joiner-autoscaler/joiner/internal/disruption"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/budget"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/pause"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/payback"
@@ -85,7 +84,7 @@ func (s *cycle) reportBudgets(built *snapshot.Snapshot) {
 			if wanted[node.Pool] == nil {
 				wanted[node.Pool] = map[karpv1.DisruptionReason]bool{}
 			}
-			wanted[node.Pool][disruption.ReasonFor(node.Disruption, node.Empty)] = true
+			wanted[node.Pool][built.ReasonFor(i)] = true
 		}
 	}
 	for _, name := range sortedKeys(s.pools) {

@@ -10,8 +10,10 @@ import (
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/disruption"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/budget"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/drift"
+	"github.com/joiner-autoscaler/joiner/internal/disruption/health"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/move"
 	"github.com/joiner-autoscaler/joiner/internal/nodepool/team"
 )
@@ -23,6 +25,8 @@ type plannedMove struct {
 	replacements []*karpv1.NodeClaim
 	targets      map[types.UID]string
 	saving       float64
+	// terminatesFirst says why the node must be gone before its replacement can be launched, if that is so.
+	terminatesFirst string
 }
 
 // startMoves starts, in order, the moves that the budgets have room for and the hooks approve.
@@ -34,7 +38,7 @@ func (e *Engine) startMoves(s *cycle, planned []*plannedMove) {
 		}
 		for _, at := range p.old {
 			told++
-			if p.reason != karpv1.DisruptionDrifted && told <= reportsPerPlan {
+			if !disruption.IsReplacement(p.reason) && told <= reportsPerPlan {
 				s.publish(at, "ConsolidationCandidate", fmt.Sprintf("The node is to go as %s, in a move that saves $%.3f/h", p.reason, p.saving))
 			}
 		}
@@ -58,6 +62,7 @@ func (e *Engine) start(s *cycle, p *plannedMove) {
 	mv := &activeMove{old: p.old, moveMemory: &moveMemory{progress: s.Now}, Move: move.Move{
 		ID: fmt.Sprintf("%s-%d", p.old[0].name, started.Unix()), Reason: p.reason, Started: started,
 		Phase: joinerv1.DisruptionPending, Nodes: len(p.old), Launches: len(p.replacements), Saving: p.saving,
+		TerminateFirst: p.terminatesFirst != "",
 	}}
 	start := mv.launch(p.replacements)
 	for _, at := range p.old {
@@ -67,6 +72,12 @@ func (e *Engine) start(s *cycle, p *plannedMove) {
 		at.save(s.Now)
 		start.Old, at.edited = append(start.Old, Change[karpv1.NodeClaim]{at.claim, at.edited}), nil
 		s.countWaiting(at)
+		if p.reason == karpv1.DisruptionUnhealthy {
+			s.Events = append(s.Events, Event{at.node, true, "NodeRepair", "Replacing the node: " + health.Describe(at.claim)})
+		}
+		if mv.TerminateFirst {
+			s.publish(at, "TerminatingFirst", "The node is removed before its replacement is launched: "+p.terminatesFirst)
+		}
 		if s.pools[at.pool].Spec.Disruption.ConsolidationPolicy == karpv1.Balanced && p.reason == karpv1.DisruptionUnderutilized {
 			s.publish(at, "ConsolidationApproved", fmt.Sprintf("Saving $%.3f/h is worth moving the pods", p.saving))
 		}

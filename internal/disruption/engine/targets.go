@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/nodeclaim"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
@@ -54,7 +53,7 @@ func (s *cycle) sameZone(pod *corev1.Pod, at target) bool {
 
 // describe gives the planner's move its NodeClaims, and each pod its target.
 func (s *cycle) describe(view *nodeclaim.Builder, proposed planner.Move) *plannedMove {
-	p := &plannedMove{reason: karpv1.DisruptionReason(proposed.Reason), saving: proposed.Saving}
+	p := &plannedMove{reason: view.ReasonOf(&proposed), saving: proposed.Saving}
 	var pods []snapshot.BoundPod
 	for _, i := range proposed.Remove {
 		p.old, pods = append(p.old, s.named[view.NodeInfos[i].Name()]), append(pods, view.NodeInfos[i].Pods...)

@@ -5,6 +5,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/nodepool/team"
 )
 
@@ -33,7 +34,7 @@ func (o *candidates) forceRemove(node int) *plannedMove {
 	if !o.NodeInfos[node].Withdrawn || !team.IsWithdrawn(o.states[node].claim) {
 		return nil
 	}
-	p := driftMove(o.states[node])
+	p := unplannedMove(karpv1.DisruptionDrifted, o.states[node])
 	p.saving = o.SavingWithout(node)
 	return p
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/joiner-autoscaler/joiner/internal/disruption"
+	"github.com/joiner-autoscaler/joiner/internal/disruption/health"
 	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 )
@@ -163,7 +164,7 @@ func (t *evictionTracker) isPlaced(pod *corev1.Pod) bool {
 
 // problem says why pods should not be evicted from a node, in the light of earlier evictions, or is empty.
 func (t *evictionTracker) problem(n *nodeState) string {
-	if len(t.stuck) == 0 {
+	if len(t.stuck) == 0 || health.CannotDrain(n.node, n.claim) {
 		return ""
 	}
 	for _, pod := range n.pods {

@@ -9,6 +9,7 @@ import (
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/disruption/health"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/workload"
 	"github.com/joiner-autoscaler/joiner/internal/nodepool/team"
 )
@@ -54,9 +55,11 @@ func (e *Engine) limiter(s *cycle) *workload.Limiter {
 }
 
 // isLimited reports whether a node's pods leave only as fast as their successors turn Ready.
-// Those of a team that has lost the node, or of a static pool's spare canary, may never get room.
+// Those of a team that has lost the node, or of a static pool's spare canary, may never get room. Those
+// of a node that terminates first get room only once it is gone, and those of one that cannot be drained are out of service already.
 func (s *cycle) isLimited(at *nodeState) bool {
-	return at.claim != nil && !team.IsWithdrawn(at.claim) && !s.isSpareCanary(at)
+	return at.claim != nil && !team.IsWithdrawn(at.claim) && !s.isSpareCanary(at) && !at.terminatesFirst() &&
+		!health.CannotDrain(at.node, at.claim)
 }
 
 // workloadWait returns why one of a node's pods may not be evicted, if its cause is at least as lasting as the one given.

@@ -62,6 +62,8 @@ type Move struct {
 	// Launches is how many replacements the move needs. Relaunches counts the times that it has asked for more.
 	Launches   int `json:"launches,omitempty"`
 	Relaunches int `json:"relaunches,omitempty"`
+	// TerminateFirst says that the node's replacement can be launched only once the node is gone, and is no part of the move.
+	TerminateFirst bool `json:"terminateFirst,omitempty"`
 	// Saving is in dollars an hour.
 	Saving float64 `json:"saving,omitempty"`
 }

@@ -10,6 +10,7 @@ import (
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
+	"github.com/joiner-autoscaler/joiner/internal/disruption/health"
 	"github.com/joiner-autoscaler/joiner/internal/kube"
 )
 
@@ -19,7 +20,7 @@ const schedulingTime = 2 * time.Minute
 // NodeState says how far a node can be the cause that a pod on it is not Ready.
 type NodeState int
 
-// The states. A faulty node is down, or of a revision that was rolled back.
+// The states. A faulty node is down, in need of repair, or of a revision that was rolled back.
 const (
 	NodeHealthy NodeState = iota
 	NodeDrifted
@@ -29,7 +30,7 @@ const (
 // StateOf returns the state of a Node and its NodeClaim. Either may be nil.
 func StateOf(node *corev1.Node, claim *karpv1.NodeClaim) NodeState {
 	switch {
-	case kube.IsDown(node):
+	case kube.IsDown(node), health.NeedsRepair(node, claim):
 		return NodeFaulty
 	case claim == nil || !claim.Status.Conditions.IsTrue(karpv1.ConditionDrifted):
 		return NodeHealthy
@@ -55,11 +56,14 @@ func BreaksPods(claim *karpv1.NodeClaim) bool {
 // IsBrokenByNode reports whether a replica has never worked on a node that is drifted or being deleted, and the node is the likely
 // cause: its revision was rolled back, or the pod is past its deadline while others of the workload are available, or while the node
 // is being deleted. Such a pod is deleted if its PodDisruptionBudget refuses the eviction. It serves nothing, and would keep that
-// budget used up for ever.
+// budget used up for ever. On a node that needs repair, that holds for any replica that is not Ready.
 func (x *Index) IsBrokenByNode(pod *corev1.Pod, node *corev1.Node, claim *karpv1.NodeClaim) bool {
 	stays := StateOf(node, claim) == NodeHealthy && !kube.IsTerminating(node, claim)
 	if stays || !IsReplica(pod) || kube.IsPodReady(pod) || !kube.IsReady(node) {
 		return false
+	}
+	if health.NeedsRepair(node, claim) {
+		return true
 	}
 	siblings := x.Pods[Owner(pod)]
 	usual := UsualStart(siblings)

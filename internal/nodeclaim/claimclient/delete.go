@@ -66,17 +66,17 @@ func (d *Deleter) delete(ctx context.Context, claim *karpv1.NodeClaim, cause jou
 	return nil
 }
 
-// ForceDelete deletes a NodeClaim with no time to drain, for an instance that no longer works.
-// Its pods get a second, whatever protects them.
-func (d *Deleter) ForceDelete(ctx context.Context, claim *karpv1.NodeClaim, reason string) error {
-	now := d.Clock.Now()
+// ForceDelete deletes a NodeClaim whose instance no longer works, unless it is deleted already, and ends its drain within a time.
+// Its pods get what is left of that, and at least a second, whatever protects them.
+func (d *Deleter) ForceDelete(ctx context.Context, claim *karpv1.NodeClaim, reason string, within time.Duration) error {
+	latest := d.Clock.Now().Add(within)
 	deadline, err := time.Parse(time.RFC3339, claim.Annotations[karpv1.AnnotationTerminationTimestamp])
-	if err != nil || deadline.After(now) {
+	if err != nil || deadline.After(latest) {
 		if err := d.Client.CheckCRDsPresent(ctx); err != nil {
 			return err
 		}
 		patched := claim.DeepCopy()
-		metav1.SetMetaDataAnnotation(&patched.ObjectMeta, karpv1.AnnotationTerminationTimestamp, now.UTC().Format(time.RFC3339))
+		metav1.SetMetaDataAnnotation(&patched.ObjectMeta, karpv1.AnnotationTerminationTimestamp, latest.UTC().Format(time.RFC3339))
 		if err := d.Client.PatchChanges(ctx, patched, claim); err != nil {
 			return err
 		}
