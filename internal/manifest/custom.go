@@ -51,7 +51,7 @@ func (r *reader) readCustom(source *document.Object) (*customWorkload, []string,
 	}
 	w := &customWorkload{
 		id:     planner.Workload{Kind: kind.Kind, Namespace: cmp.Or(source.GetNamespace(), r.namespace), Name: source.GetName()},
-		owners: source.GetOwnerReferences(), replicas: 1, idle: source.GetDeletionTimestamp() != nil || hasFinished(root),
+		owners: source.GetOwnerReferences(), replicas: 1, idle: source.GetDeletionTimestamp() != nil || hasFinished(layout, root),
 		nameLabel: nameLabelOf(kind),
 	}
 	if w.id.Name == "" {
@@ -137,7 +137,11 @@ func (r *reader) readTemplate(path string, value any, stored bool) (*corev1.PodT
 	return &object.Template, append(warnings, likelyMistakes(object)...), nil
 }
 
-func hasFinished(root *fields) bool {
+// hasFinished is false for a kind that keeps a number of replicas running. A Rollout is Completed whenever no update is under way.
+func hasFinished(layout *layout, root *fields) bool {
+	if layout != nil && layout.replicas != "" {
+		return false
+	}
 	states := []string{"status.jobDeploymentStatus", "status.applicationState.state", "status.phase"}
 	final := []string{"Complete", "Completed", "COMPLETED", "Succeeded", "Failed", "FAILED"}
 	return slices.ContainsFunc(root.each("status.conditions.*"), func(condition *fields) bool {

@@ -99,6 +99,13 @@ func TestDemand(t *testing.T) {
 		"a finished one":  {text: torch + "status: {conditions: [{type: Succeeded, status: 'True'}]}"},
 		"a suspended one": {text: doc("ray.io/v1", "RayCluster", "r", "suspend: true, "+cluster)},
 
+		"a Rollout whose update is complete": {
+			text: rollout + "status: {phase: Healthy, conditions: [{type: Completed, status: 'True'}]}", pods: pods{"Rollout 1": 3},
+		},
+		"a JobSet that is complete": {
+			text: doc("jobset.x-k8s.io/v1alpha2", "JobSet", "j", "replicatedJobs: [{template: {spec: {template: $1}}}]") +
+				"status: {conditions: [{type: Completed, status: 'True'}]}",
+		},
 		"a Rollout and its ReplicaSet": {
 			text: rollout + doc("apps/v1", "ReplicaSet", ownedBy("w-1", "Rollout", "w"), "replicas: 3, template: $1") +
 				podDoc(ownedBy("a", "ReplicaSet", "w-1"), 1),
