@@ -3,23 +3,15 @@ package report
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/joiner-autoscaler/joiner/internal/device"
 	"github.com/joiner-autoscaler/joiner/internal/planner"
 	"github.com/joiner-autoscaler/joiner/internal/planner/billing"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
 )
 
-// A node has one price, which these weights divide among its resources.
-const (
-	gibPerCore       = 9
-	acceleratorsPart = 0.75
-)
-
-// action is what a plan does with a node.
+// nodeAction is what a plan does with a node.
 type nodeAction string
 
 const (
@@ -53,6 +45,13 @@ type packedNode struct {
 	jobPods   int
 	jobsPrice float64
 	content   nodeContent
+}
+
+// nodeContent is what a node was charged for.
+type nodeContent struct {
+	allocatable, daemons planner.Resources
+	pods                 []planner.PodCount
+	classes              []planner.Class
 }
 
 // placedNode is a running or planned node with its pods.
@@ -180,56 +179,6 @@ func (f *fleet) add(node packedNode, allocatable, daemons planner.Resources, pod
 
 func shareOf(requests, allocatable planner.Resources, name corev1.ResourceName) float64 {
 	return float64(requests.Get(name)) / float64(max(allocatable.Get(name), 1))
-}
-
-// rate is the share of a node's price that one unit of a resource costs.
-type rate struct {
-	name  corev1.ResourceName
-	share float64
-}
-
-type rates []rate
-
-// ratesOf prices a node's resources. One that is overbooked is shared out among what is requested.
-func ratesOf(allocatable, requests planner.Resources) rates {
-	cpu, memory := gibPerCore*float64(allocatable.Get(corev1.ResourceCPU))/1000, float64(allocatable.Get(corev1.ResourceMemory))/(1<<30)
-	whole := cmp.Or(cpu+memory, 1)
-	parts := rates{{corev1.ResourceCPU, cpu / whole}, {corev1.ResourceMemory, memory / whole}}
-	if accelerator := acceleratorOf(allocatable, requests); accelerator != "" {
-		parts[0].share *= 1 - acceleratorsPart
-		parts[1].share *= 1 - acceleratorsPart
-		parts = append(parts, rate{accelerator, acceleratorsPart})
-	}
-	for i, part := range parts {
-		parts[i].share /= float64(max(allocatable.Get(part.name), requests.Get(part.name), 1))
-	}
-	return parts
-}
-
-// acceleratorOf returns the resource that stands for a node's accelerators, or is empty. Of several, it is the one that is most used.
-func acceleratorOf(allocatable, requests planner.Resources) (name corev1.ResourceName) {
-	most := -1.0
-	for _, amount := range allocatable {
-		if used := float64(requests.Get(amount.Name)) / float64(amount.Value); isAccelerator(amount) && used > most {
-			name, most = amount.Name, used
-		}
-	}
-	return name
-}
-
-func isAccelerator(amount planner.Amount) bool {
-	if driver, isDevice := planner.DriverOf(amount.Name); isDevice {
-		return amount.Value > 0 && device.IsGPUDriver(driver)
-	}
-	_, kind, _ := strings.Cut(string(amount.Name), "/")
-	return amount.Value > 0 && (kind == "gpu" || kind == "neuron" || kind == "gaudi" || kind == "tpu")
-}
-
-func (r rates) of(requests planner.Resources) (share float64) {
-	for _, rate := range r {
-		share += rate.share * float64(requests.Get(rate.name))
-	}
-	return share
 }
 
 // cost is an hourly price, of which a part is idle.

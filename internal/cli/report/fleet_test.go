@@ -15,6 +15,12 @@ func TestANodesPriceIsDivided(t *testing.T) {
 			{Name: "cpu", Value: 1000 * cores}, {Name: "memory", Value: gib << 30}, {Name: "nvidia.com/gpu", Value: gpus},
 		}
 	}
+	sliced := func(r planner.Resources, slices int64) planner.Resources {
+		return r.With("nvidia.com/mig-1g.5gb", slices)
+	}
+	neuron := func(r planner.Resources, chips, cores int64) planner.Resources {
+		return r.With("aws.amazon.com/neuron", chips).With("aws.amazon.com/neuroncore", cores)
+	}
 	type parts struct{ Shop, Daemons, Idle float64 }
 	tests := map[string]struct {
 		node, pod, daemon planner.Resources
@@ -27,6 +33,12 @@ func TestANodesPriceIsDivided(t *testing.T) {
 			node: size(4, 36, 0), pod: size(6, 54, 0), daemon: size(2, 18, 0), want: parts{Shop: 75, Daemons: 25},
 		},
 		"a node of no size is idle": {pod: size(1, 1, 0), want: parts{Idle: 100}},
+		"slices of a GPU are accelerators": {
+			node: sliced(size(4, 36, 0), 4), pod: sliced(nil, 2), want: parts{Shop: 37.5, Idle: 62.5},
+		},
+		"a pod that takes every core of a chip pays for the chip": {
+			node: neuron(size(4, 36, 0), 1, 2), pod: neuron(nil, 0, 2), want: parts{Shop: 75, Idle: 25},
+		},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
