@@ -21,7 +21,7 @@ const (
 	catchUpTime = 5 * time.Minute
 
 	// instanceGone is stored in the status, where it marks the canaries that LostCanaries already counts.
-	// instanceGone is stored in the status, and marks a canary as counted, so its text must not change.
+	// Stored objects have this text, so it must not change.
 	instanceGone = "its machine is gone"
 )
 

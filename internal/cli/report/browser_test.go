@@ -187,7 +187,7 @@ func TestPage(t *testing.T) {
 			!slices.IsSortedFunc(sums, func(x, y float64) int { return int(y - x) }) {
 			t.Errorf("the blocked savings are %v, want several, largest first", sums)
 		}
-		if got, want := len(b.texts(".skyline g")), 2*40+len(page.Report.Nodes)-len(page.Report.Remove); got != want {
+		if got, want := len(b.texts(".packing g")), 2*40+len(page.Report.Nodes)-len(page.Report.Remove); got != want {
 			t.Errorf("%d nodes are drawn, want %d", got, want)
 		}
 		run(b, chromedp.Focus(chromedp.CSS("details:has(.nodes) summary")))
@@ -232,7 +232,7 @@ func TestPage(t *testing.T) {
 		page.Subject, page.Report.Notes, page.Report.Change = odd, []string{odd}, &report.Change{Effects: []string{odd}}
 		b := open(t, browser, page.Write)
 		for _, place := range []string{
-			"head title", ".masthead", ".alert", ".skyline title", ".blockers", ".costs", ".nodes", ".card li", ".basis li", ".uses",
+			"head title", ".masthead", ".alert", ".packing title", ".blockers", ".costs", ".nodes", ".card li", ".basis li", ".uses",
 		} {
 			if !strings.Contains(strings.Join(b.texts(place), ""), markup) {
 				t.Errorf("%s does not show the name as it is", place)

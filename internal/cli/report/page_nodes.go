@@ -79,7 +79,7 @@ func packingChart(title string, f *fleet, widest, saving float64) element {
 		add(columns, el("g.unused", say("title", unusedTitle+": "+perMonth(f.bill.Unused)),
 			set(el("path"), "d", fmt.Sprintf("M%.3f 100h%.3fV0H%.3[1]fz", left, width*f.bill.Unused/widest))))
 	}
-	svg := set(el("svg.skyline", columns), "role", "img", "aria-label", title+": "+caption)
+	svg := set(el("svg.packing", columns), "role", "img", "aria-label", title+": "+caption)
 	return el("figure", el("figcaption", say("b", title), text(" "+caption)), add(svg, saved(saving, widest)...))
 }
 
@@ -115,24 +115,24 @@ func (c comparison) nodes() element {
 	lists := section("card", "Every node",
 		"CPU and memory are the shares that pods request: now on the nodes that go, and after the plan on the others.")
 	for _, part := range []struct {
-		title string
-		fate  nodeAction
-		of    *fleet
+		title  string
+		action nodeAction
+		of     *fleet
 	}{{"New", launched, c.planned}, {"Going", goes, c.now}, {"Staying", stays, c.planned}} {
-		nodes := slices.DeleteFunc(slices.Clone(part.of.nodes), func(node packedNode) bool { return node.action != part.fate })
+		nodes := slices.DeleteFunc(slices.Clone(part.of.nodes), func(node packedNode) bool { return node.action != part.action })
 		slices.SortStableFunc(nodes, func(a, b packedNode) int { return cmp.Compare(b.price, a.price) })
 		first := 1
-		for sheet := range slices.Chunk(nodes, rowsPerList) {
+		for chunk := range slices.Chunk(nodes, rowsPerList) {
 			var rows []element
 			var sum cost
-			for _, node := range sheet {
+			for _, node := range chunk {
 				rows, sum = append(rows, node.row(reasons[node.name])), sum.plus(node)
 			}
 			which := display.Count(len(nodes), "node")
 			if len(nodes) > rowsPerList {
-				which = fmt.Sprintf("%s to %s of %s", display.Number(first), display.Number(first+len(sheet)-1), which)
+				which = fmt.Sprintf("%s to %s of %s", display.Number(first), display.Number(first+len(chunk)-1), which)
 			}
-			first += len(sheet)
+			first += len(chunk)
 			add(lists, el("details", el("summary", say("b", part.title), text(" "+which+", "+monthly(sum.total)+" a month")),
 				table("nodes", []string{"Node", "CPU ", "Memory ", "A month "}, rows...)))
 		}

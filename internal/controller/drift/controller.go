@@ -27,6 +27,7 @@ import (
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/drift"
 	"github.com/joiner-autoscaler/joiner/internal/events"
+	"github.com/joiner-autoscaler/joiner/internal/nodeclaim"
 	"github.com/joiner-autoscaler/joiner/internal/nodeclaim/claimclient"
 	"github.com/joiner-autoscaler/joiner/internal/nodepool/team"
 	"github.com/joiner-autoscaler/joiner/internal/provider"
@@ -171,7 +172,7 @@ func (c *Controller) Reconcile(ctx context.Context, claim *karpv1.NodeClaim) (re
 	if team.IsStranded(claim, reason) {
 		left := claim.CreationTimestamp.Add(c.RegistrationTimeout).Sub(now)
 		if left <= 0 {
-			return reconciling.Outcome(0, c.Deleter.Delete(ctx, claim, "drifted"))
+			return reconciling.Outcome(0, c.Deleter.Delete(ctx, claim, nodeclaim.ReasonDrifted))
 		}
 		next = min(next, left)
 	}

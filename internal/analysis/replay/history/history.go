@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
@@ -14,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
+	"github.com/joiner-autoscaler/joiner/internal/analysis/display"
 	"github.com/joiner-autoscaler/joiner/internal/analysis/replay/trace"
-	"github.com/joiner-autoscaler/joiner/internal/manifest/document"
 )
 
 // mostSteps gives a week a step of five minutes.
@@ -113,16 +112,11 @@ func (b *builder) note(format string, args ...any) {
 
 // noteAbout adds a note that ends with the first few names, if there are any.
 func (b *builder) noteAbout(text string, names []string) {
-	const shown = 3
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	if len(names) == 0 {
 		return
 	}
-	list := document.Printable(strings.Join(names[:min(shown, len(names))], ", "))
-	if len(names) > shown {
-		list += fmt.Sprintf(" and %d more", len(names)-shown)
-	}
-	b.note("%s: %s.", text, list)
+	b.note("%s: %s.", text, display.Printable(display.SomeOf(names, 4)))
 }
 
 func (b *builder) noteCoverage(asked timeline) {

@@ -41,7 +41,7 @@ func Best(periods []Period, discount float64) Advice {
 	)
 	for _, p := range periods {
 		hours += p.Hours
-		capacity, usage := 0.0, dearestFirst(p.Usage)
+		capacity, usage := 0.0, highestRateFirst(p.Usage)
 		for i, u := range usage {
 			if i == 0 {
 				gain += u.rate() * p.Hours
@@ -72,10 +72,10 @@ func Best(periods []Period, discount float64) Advice {
 	return advice
 }
 
-// rate returns what a dollar of capacity replaces. Spot that is dearer than on-demand needs no commitment to be replaced.
+// rate returns what a dollar of capacity replaces. Spot that costs more than on-demand needs no commitment to be replaced.
 func (u Usage) rate() float64 { return min(u.Paid/u.OnDemand, 1) }
 
-func dearestFirst(usage []Usage) []Usage {
+func highestRateFirst(usage []Usage) []Usage {
 	usage = slices.DeleteFunc(slices.Clone(usage), func(u Usage) bool { return u.OnDemand <= 0 })
 	slices.SortStableFunc(usage, func(a, b Usage) int { return cmp.Compare(b.rate(), a.rate()) })
 	return usage
@@ -85,7 +85,7 @@ func dearestFirst(usage []Usage) []Usage {
 func fill(periods []Period, capacity float64) (used, spot float64) {
 	for _, p := range periods {
 		left := capacity
-		for _, u := range dearestFirst(p.Usage) {
+		for _, u := range highestRateFirst(p.Usage) {
 			taken := min(left, u.OnDemand)
 			left, used = left-taken, used+taken*p.Hours
 			if u.rate() < 1 {
