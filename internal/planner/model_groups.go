@@ -31,6 +31,8 @@ type offeringGroup struct {
 	daemonNodeCounts, daemonDomainCounts []ruleCount
 	// candidates are cheapest first. So are covered, which are those of the pool's list of that name.
 	candidates, covered []*candidate
+	// least are the least charges of the candidates.
+	least dense.Least
 	// forPacker is the group in the packer's terms.
 	forPacker *pack.Group
 	// excludedFrom are the domains of the spreads that count on this group's domain having no node.
@@ -127,6 +129,9 @@ func (m *model) addCandidates() {
 	}
 	for _, g := range m.groups {
 		g.candidates = g.candidatesOf(g.pool.buckets[g.bucket])
+		for _, cand := range g.candidates {
+			g.least.Include(cand.charges)
+		}
 		g.forPacker = g.packGroup(m.zoneOf(g.site), g.candidates)
 	}
 }
@@ -163,6 +168,9 @@ func (g *offeringGroup) daemonTally(r *topologyRule) tally {
 
 // cheapest returns the cheapest candidate that has room for the request and that the remaining limits affords, or nil.
 func (g *offeringGroup) cheapest(request dense.Vector, remaining dense.Limits) *candidate {
+	if remaining.Affords(g.least.Charges) == 0 {
+		return nil
+	}
 	for _, cand := range g.candidates {
 		if request.FitsIn(cand.room) && remaining.Affords(cand.charges) > 0 {
 			return cand

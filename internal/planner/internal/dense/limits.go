@@ -34,3 +34,23 @@ func (l Limits) Pay(charges []Charge, times int) {
 		l[c.Limit] -= c.Amount * int64(times)
 	}
 }
+
+// Least gathers charges that are no more than those of any instance it is shown. Limits that do not afford them afford none.
+type Least struct {
+	Charges []Charge
+	begun   bool
+}
+
+// Include lowers the charges to those of one more instance.
+func (l *Least) Include(charges []Charge) {
+	if !l.begun {
+		l.Charges, l.begun = append(l.Charges, charges...), true
+	}
+	for i := range l.Charges {
+		if i == len(charges) || charges[i].Limit != l.Charges[i].Limit {
+			l.Charges = l.Charges[:i]
+			return
+		}
+		l.Charges[i].Amount = min(l.Charges[i].Amount, charges[i].Amount)
+	}
+}

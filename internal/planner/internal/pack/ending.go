@@ -12,6 +12,9 @@ type ending struct {
 // singleNodeForAll returns the cheapest instance that holds all waiting pods, if there is one for less than most.
 func (p *packer) singleNodeForAll(most float64) (best draft, found bool) {
 	for _, g := range p.queue[0].groups {
+		if !p.mayAfford(g) {
+			continue
+		}
 		var picks []pick
 		for _, c := range g.candidates {
 			if c.cost >= most || !p.outstanding.FitsIn(c.Room) || p.limits.Affords(c.Charges) == 0 {

@@ -121,6 +121,9 @@ func (p *packer) urgent() []*item {
 
 // bestFor tries the best-scored offerings that can take one of the seed's pods.
 func (p *packer) bestFor(seed *item, urgent []*item) trial {
+	if !slices.ContainsFunc(seed.groups, p.mayAfford) {
+		return trial{}
+	}
 	p.ordered = p.ordered[:0]
 	for _, g := range seed.groups {
 		if seed.availableAt(g) > 0 {
@@ -137,7 +140,7 @@ func (p *packer) bestFor(seed *item, urgent []*item) trial {
 		if i >= p.Groups && best.candidate != nil {
 			break
 		}
-		if best.candidate != nil && p.areAlike(seed, p.ordered[i-1], g) {
+		if !p.mayAfford(g) || best.candidate != nil && p.areAlike(seed, p.ordered[i-1], g) {
 			continue
 		}
 		// Pods that are confined to an expensive group are valued so that its best instance breaks even.

@@ -97,6 +97,8 @@ type packGroup struct {
 	// candidates are best first, and byIndex holds them in the order of the offerings.
 	candidates []*candidate
 	byIndex    []candidate
+	// least are the least charges of the candidates.
+	least dense.Least
 	// twin, if set, is an earlier group of the pricing group whose candidates always score the same, as in another zone.
 	twin *packGroup
 	// demandValue is the value of the pods that may come here, each shared among its groups.
@@ -183,10 +185,14 @@ func (p *packer) addGroups(groups []*Group) {
 			o := &group.Offerings[i]
 			g.byIndex[i] = candidate{Offering: o, index: i, packGroup: g, cost: p.costOf(o)}
 			g.candidates[i] = &g.byIndex[i]
+			g.least.Include(o.Charges)
 		}
 		p.groups = append(p.groups, g)
 	}
 }
+
+// mayAfford reports false if the limits afford none of a group's offerings.
+func (p *packer) mayAfford(g *packGroup) bool { return p.limits.Affords(g.least.Charges) > 0 }
 
 func (p *packer) addItems(sets []PodSet) {
 	blocks := (len(p.weights) + blockSize - 1) / blockSize
