@@ -37,10 +37,10 @@ func shapes() []shape {
 		{"overlays", 30, plan, repeated(nodeClass("default", 110), poolWithOverlay)},
 		{"nodeclasses", 30, plan, repeated("", poolWithClass)},
 		{"namespaces", 600, plan, repeated(nodeClass("default", 110)+nodePool(0, "default", ""), namespaceWithAntiAffinity)},
-		{"claims", 300, plan, repeated(nodeClass("default", 110)+gpuPool, distinctClaim)},
+		{"claims", 100, plan, repeated(nodeClass("default", 110)+gpuPool, distinctClaim)},
 		{"budgets", 600, plan, writeBudgets},
-		{"dump", 1000, []string{"convert"}, writeDump},
-		{"consolidation", 200, plan, writeLooseCluster},
+		{"dump", 500, []string{"convert"}, writeDump},
+		{"consolidation", 100, plan, writeLooseCluster},
 	}
 }
 
@@ -200,7 +200,7 @@ func writeLooseCluster(w *bufio.Writer, nodes int, seed uint64) error {
 	return scenario.WriteYAML(w, objects)
 }
 
-// writeBudgets gives each of so many workloads a pod and a PodDisruptionBudget with no status.
+// writeBudgets gives each of so many workloads three pods and a PodDisruptionBudget with no status.
 func writeBudgets(w *bufio.Writer, budgets int, seed uint64) error {
 	objects, err := scenario.Generate(scenario.Distinct, budgets, seed)
 	if err != nil {
