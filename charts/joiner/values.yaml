@@ -31,6 +31,7 @@ settings:
   batchIdleDuration:
   preferencePolicy:
   minValuesPolicy:
+  schedulerConfig:
   disableClusterStateObservability:
   launchTimeout:
   registrationTimeout:

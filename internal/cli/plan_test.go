@@ -202,7 +202,7 @@ func TestPlanReadsAClustersDevices(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	set, err := manifest.ReadCluster(t.Context(), config, func(string, int) {})
+	set, err := manifest.ReadCluster(t.Context(), config, false, func(string, int) {})
 	if err != nil {
 		t.Fatal(err)
 	}

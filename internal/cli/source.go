@@ -67,7 +67,7 @@ func (s *source) addFlags(cmd *cobra.Command) {
 	var controllerFlags pflag.FlagSet
 	s.controller.AddFlags(&controllerFlags)
 	for _, name := range []string{
-		"preference-policy", "min-values-policy", "eviction-cost", "feature-gates", "legacy-node-repair", "ignore-dra-requests",
+		"preference-policy", "min-values-policy", "eviction-cost", "feature-gates", "legacy-node-repair", "ignore-dra-requests", "scheduler-config",
 	} {
 		flags.AddFlag(controllerFlags.Lookup(name))
 	}
@@ -134,7 +134,7 @@ func (s *source) prepare(set manifest.Set, poolless bool, now time.Time) (*planI
 	in := &planInput{set: &set, offers: offers, options: snapshot.Options{
 		Now: now, Offerings: offers.offerings, Disrupt: true, EvictionCost: s.controller.EvictionCost,
 		IgnorePreferences: s.controller.IgnorePreferences, RelaxMinValues: s.controller.RelaxMinValues, Gates: s.controller.Gates,
-		IgnoreDRA: s.controller.IgnoreDRARequests, FromCluster: s.isCluster(),
+		IgnoreDRA: s.controller.IgnoreDRARequests, Scheduler: s.controller.Scheduler, FromCluster: s.isCluster(),
 	}.Standalone()}
 	if poolless {
 		types, err := offers.plain()
@@ -211,7 +211,7 @@ func (s *source) read(cmd *cobra.Command) (*manifest.Set, error) {
 	}
 	progress := startProgress(cmd.ErrOrStderr())
 	defer progress.stop()
-	return manifest.ReadCluster(cmd.Context(), config, func(resource string, read int) {
+	return manifest.ReadCluster(cmd.Context(), config, s.controller.Scheduler.HasDefaults(), func(resource string, read int) {
 		progress.say(fmt.Sprintf("Reading %s: %d", resource, read))
 	})
 }

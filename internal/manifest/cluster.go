@@ -19,8 +19,9 @@ import (
 
 // ReadCluster lists the objects of a cluster, and writes nothing. A custom kind that is not installed
 // has no objects; any other failure is an error, since a plan from a part of a cluster would be wrong.
+// Services and ReplicationControllers are listed only with selectors.
 // Before each request, progress is told the resource and how many of it have been read.
-func ReadCluster(ctx context.Context, config *rest.Config, progress func(resource string, read int)) (*Set, error) {
+func ReadCluster(ctx context.Context, config *rest.Config, selectors bool, progress func(resource string, read int)) (*Set, error) {
 	cluster, err := newLister(config)
 	if err != nil {
 		return nil, err
@@ -36,6 +37,11 @@ func ReadCluster(ctx context.Context, config *rest.Config, progress func(resourc
 			forbidden = append(forbidden, k.name)
 			warnings = append(warnings, fmt.Sprintf("no permission to list %s, so any %s is left out", k.resource.GroupResource(), k.name))
 		} else if err != nil {
+			return nil, err
+		}
+	}
+	if selectors {
+		if err := cluster.addSelectors(ctx, progress); err != nil {
 			return nil, err
 		}
 	}

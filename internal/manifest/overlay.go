@@ -55,6 +55,8 @@ func (s *Set) Overlay(paths []string, stdin io.Reader, namespace string) (*Set, 
 
 	overlaid := &Set{Kubelets: merged(s.Kubelets, files.Kubelets), Warnings: slices.Concat(s.Warnings, files.Warnings)}
 	overlaid.Autoscalers = slices.Concat(s.Autoscalers, files.Autoscalers)
+	overlaid.Services = latestOfEach(slices.Concat(s.Services, files.Services))
+	overlaid.ReplicationControllers = latestOfEach(slices.Concat(s.ReplicationControllers, files.ReplicationControllers))
 	var edits []Edit
 	for _, k := range reader.kinds {
 		replaced := map[metav1.Object]bool{}

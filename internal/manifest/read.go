@@ -88,6 +88,8 @@ type entry struct {
 	autoscaler *document.Object
 	// custom is set for an operator's workload.
 	custom *customWorkload
+	// selector is set for a Service or a ReplicationController.
+	selector metav1.Object
 	// kind and object are nil for an object that is skipped.
 	kind      *kind
 	object    metav1.Object
@@ -121,6 +123,7 @@ func (r *reader) admit(source *document.Object) (entry, error) {
 		result.autoscaler = source
 		return result, nil
 	case k == nil:
+		result.selector = r.selectorOf(source)
 		if result.custom, result.warnings, err = r.readCustom(source); err != nil {
 			return result, source.WrapError(err)
 		}
@@ -206,6 +209,7 @@ func (r *reader) assemble(entries []entry) (*Set, error) {
 			set.Autoscalers = append(set.Autoscalers, e.autoscaler)
 		}
 	}
+	set.addSelectors(admitted)
 	var total int64
 	for _, e := range withoutDuplicates(admitted) {
 		total += podCount(e.object)

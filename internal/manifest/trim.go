@@ -13,7 +13,8 @@ import (
 func (r *reader) trim(source *document.Object) {
 	for _, spec := range [][]string{{"spec"}, {"spec", "template", "spec"}} {
 		for _, list := range []string{"containers", "initContainers"} {
-			dropFields(itemsAt(source, append(spec, list)...), r.decoder.Irrelevant...)
+			containers := itemsAt(source, append(spec, list)...)
+			dropFields(slices.DeleteFunc(slices.Clone(containers), hasMountOptions), r.decoder.Irrelevant...)
 		}
 	}
 	if source.GetKind() != "Pod" {
@@ -28,6 +29,16 @@ func (r *reader) trim(source *document.Object) {
 			return volume["projected"] != nil || volume["configMap"] != nil || volume["secret"] != nil || volume["downwardAPI"] != nil
 		})
 	}
+}
+
+// hasMountOptions reports whether a container's volumeMounts make it need a feature of its node.
+func hasMountOptions(container any) bool {
+	fields, _ := container.(map[string]any)
+	mounts, _ := fields["volumeMounts"].([]any)
+	return slices.ContainsFunc(mounts, func(item any) bool {
+		mount, _ := item.(map[string]any)
+		return mount["bindMountOptions"] != nil
+	})
 }
 
 func itemsAt(source *document.Object, path ...string) []any {

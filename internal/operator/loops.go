@@ -95,7 +95,7 @@ func newShared(
 	s.observer = &observer.Observer{
 		Client: s.client, Revisions: s.revisions, Extensions: s.extensions, Backoff: s.backoff, Nominations: s.nominations, Clock: s.clock,
 		Gates: settings.Gates, IgnorePreferences: settings.IgnorePreferences, RelaxMinValues: settings.RelaxMinValues,
-		IgnoreDRA: settings.IgnoreDRARequests, EvictionCost: settings.EvictionCost, Restored: s.restored,
+		IgnoreDRA: settings.IgnoreDRARequests, Scheduler: settings.Scheduler, EvictionCost: settings.EvictionCost, Restored: s.restored,
 	}
 	s.creator = &claimclient.Creator{
 		Client: s.client, Observer: s.observer, Revisions: s.revisions, Extensions: s.extensions, Backoff: s.backoff,

@@ -82,7 +82,9 @@ func Run(ctx context.Context, restConfig *rest.Config, settings *Settings, newPr
 		providers = append(providers, series.Measure(built))
 	}
 	cloud := provider.Combine(mgr.GetCache(), providers...)
-	cluster, err := state.New(ctx, mgr, state.Options{Provider: cloud, Clock: clock.RealClock{}, Events: recorder, DryRun: settings.DryRun})
+	cluster, err := state.New(ctx, mgr, state.Options{
+		Provider: cloud, Clock: clock.RealClock{}, Events: recorder, DryRun: settings.DryRun, Selectors: settings.Scheduler.HasDefaults(),
+	})
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/disruption/engine"
 	"github.com/joiner-autoscaler/joiner/internal/disruption/payback"
 	"github.com/joiner-autoscaler/joiner/internal/enumflag"
+	"github.com/joiner-autoscaler/joiner/internal/kube"
 	"github.com/joiner-autoscaler/joiner/internal/snapshot"
 )
 
@@ -29,6 +30,7 @@ type Settings struct {
 	Gates             snapshot.Gates
 	IgnorePreferences bool
 	RelaxMinValues    bool
+	Scheduler         kube.SchedulerConfig
 	HoldNodes         bool
 	EvictionCost      time.Duration
 	// A batch closes after BatchIdle without a new pod, or BatchMax after its first.
@@ -67,6 +69,8 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.Var(enumflag.Bool(&s.IgnorePreferences, "Respect", "Ignore"), "preference-policy", "whether pods' preferences shape the plan")
 	flags.Var(enumflag.Bool(&s.RelaxMinValues, "Strict", "BestEffort"), "min-values-policy",
 		"whether a NodePool's minValues may be lowered to what is possible")
+	flags.Var(&s.Scheduler, "scheduler-config",
+		"YAML or JSON text with kube-scheduler's podTopologySpread.defaultConstraints, for pods that have no constraint of their own")
 	flags.Var(&s.Gates, "feature-gates", "comma-separated Name=true|false pairs")
 	flags.BoolVar(&s.Gates.LegacyRepair, "legacy-node-repair", false,
 		"with the gate NodeRepair, delete unhealthy nodes at once: outside budgets, with no drain and no replacement first")

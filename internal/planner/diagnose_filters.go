@@ -30,7 +30,7 @@ func passing(groups []*offeringGroup, passes func(*offeringGroup) bool) []*offer
 func (s *state) filters(profile *profile) []filter {
 	d := s.demandOf(profile)
 	filters := []filter{{apply: filterOpen, rule: named("pool is closed")}, {apply: filterTaints(d), rule: named("pool's taints")}}
-	for _, clause := range slices.Concat(d.Selector, d.Volumes, d.Devices) {
+	for _, clause := range slices.Concat(d.Selector, d.Volumes, d.Needs) {
 		filters = append(filters, s.filterClause(clause)...)
 	}
 	for _, ref := range profile.domainRules {

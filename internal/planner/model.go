@@ -160,7 +160,7 @@ func (m *model) labelUsage() *labelUsage {
 		}
 		u.addSelector(d.Selector)
 		u.addSelector(d.Volumes)
-		u.addSelector(d.Devices)
+		u.addSelector(d.Needs)
 		u.addTopology(d.Topology)
 		for _, preference := range d.Preferences {
 			u.addSelector(slices.Concat(d.Selector, preference.Selector))

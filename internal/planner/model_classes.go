@@ -61,7 +61,7 @@ func (b *ruleBuilder) addProfiles(d *podClass) {
 		rules, labelled := b.affinityAndSpreadRules(d, d.Topology, false, selected, tolerated)
 		base.owned = append(base.owned, rules...)
 		base.sites = b.table.Both(b.table.Both(selected, tolerated), b.table.Both(labelled, b.table.selecting(d.Volumes)))
-		base.sites = b.table.Both(b.table.Both(base.sites, b.table.selecting(d.Devices)), b.openTo(d.Workload.Namespace))
+		base.sites = b.table.Both(b.table.Both(base.sites, b.table.selecting(d.Needs)), b.openTo(d.Workload.Namespace))
 		for _, preference := range d.Preferences {
 			d.profiles = append(d.profiles, b.preferenceProfile(base, preference, selected, tolerated))
 		}

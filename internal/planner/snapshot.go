@@ -210,8 +210,8 @@ type Class struct {
 	Selector Selector
 	// Volumes is where the pods' volumes can be had. It does not bound spread domains.
 	Volumes Selector
-	// Devices is the same for the devices that they claim.
-	Devices Selector
+	// Needs is the same for what else their node must have, such as the devices that they claim.
+	Needs Selector
 	// Topology holds the required rules among pods.
 	Topology Topology
 	// Preferences are tried in order, each on top of the required rules. Pods that none suits get just those rules.

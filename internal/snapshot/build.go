@@ -37,6 +37,8 @@ type builder struct {
 	// claimNeeds are by class, for those that want devices.
 	claimNeeds map[int]claimNeeds
 	catalogs   catalogCache
+	// featureNeeds are by class, for those whose node must declare some feature.
+	featureNeeds map[int][]string
 	// consumers are the unbound pods of the ProvisioningRequests that have not ended.
 	consumers map[*corev1.Pod]consumer
 

@@ -156,7 +156,7 @@ func (n *claimNeeds) use(name string, allocation *resourcev1.AllocationResult) {
 // addTo gives a class all but the wanted devices, which depend on the nodes.
 func (n *claimNeeds) addTo(class *planner.Class) {
 	const prefix, first = "resourceclaim/", "first-user"
-	class.Refused, class.Devices = cmp.Or(class.Refused, n.refused), n.where
+	class.Refused, class.Needs = cmp.Or(class.Refused, n.refused), n.where
 	for _, claim := range n.leads {
 		addLabel(class, prefix+claim, first)
 	}

@@ -25,13 +25,15 @@ type podReader struct {
 	claims    *resourceClaims
 	pdbs      *kube.PDBs
 	// selectedKeys are the pod labels that some rule selects by. No other tells pods apart.
-	selectedKeys map[string]bool
-	softTaints   []corev1.Taint
+	selectedKeys  map[string]bool
+	defaultSpread defaultSpread
+	softTaints    []corev1.Taint
 	// namespaces are known only once all pods are grouped.
 	namespaces *namespaces
 }
 
 func (b *builder) newPodReader() *podReader {
+	keys := selectedKeys(b.Objects)
 	return &podReader{
 		expandWorkloads:   b.ExpandWorkloads,
 		ignorePreferences: b.IgnorePreferences,
@@ -40,7 +42,8 @@ func (b *builder) newPodReader() *podReader {
 		storage:           storageOf(b.Objects, b.ExpandWorkloads),
 		claims:            resourceClaimsOf(b.Objects, b.IgnoreDRA),
 		pdbs:              b.pdbs,
-		selectedKeys:      selectedKeys(b.Objects),
+		selectedKeys:      keys,
+		defaultSpread:     defaultSpreadOf(b.Objects, b.Scheduler.DefaultConstraints, keys),
 		softTaints:        b.softTaints(),
 	}
 }

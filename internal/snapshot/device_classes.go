@@ -39,7 +39,7 @@ func (m *deviceModel) addToClasses(demand int, classes []int) {
 			c.Refused = cmp.Or(c.Refused, m.refusal(clause.Source, problem))
 		case m.NeedsSelector(demand):
 			clause.AnyOf = suitable()
-			c.Devices = append(slices.Clip(c.Devices), clause)
+			c.Needs = append(slices.Clip(c.Needs), clause)
 		}
 		if len(unproven) > 0 && len(names) > 0 {
 			preferNodes(c, planner.Clause{Source: clause.Source, Text: "a NodePool that has run its driver", AnyOf: []planner.Term{{

@@ -88,6 +88,8 @@ func objectsOf(t testing.TB, manifests ...object) *Objects {
 			"Node":           func() { decode(t, o, false, &all.Nodes) },
 			"Pod":            func() { decode(t, o, true, &all.Pods) },
 			"Namespace":      func() { decode(t, o, false, &all.Namespaces) },
+			"Service":        func() { decode(t, o, true, &all.Services) },
+			"RC":             func() { decode(t, o, true, &all.ReplicationControllers) },
 			"PodTemplate":    func() { decode(t, o, true, &all.PodTemplates) },
 			"PDB":            func() { decode(t, o, true, &all.Budgets) },
 			"DaemonSet":      func() { decode(t, o, true, &all.DaemonSets) },

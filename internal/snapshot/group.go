@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	featuretypes "k8s.io/component-helpers/nodedeclaredfeatures/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/joiner-autoscaler/joiner/internal/kube"
@@ -34,6 +35,8 @@ type traits struct {
 	volumes volumeNeeds
 	// claims is nil for a pod with no resource claims, and for a fixed one.
 	claims *claimNeeds
+	// features are those that a movable pod's node must declare.
+	features []string
 	// replica says that kube-scheduler spreads the pods by default, and hasBudget that a PodDisruptionBudget selects them.
 	replica, hasBudget bool
 }
@@ -60,6 +63,8 @@ type grouper struct {
 	groups   map[string]*group
 	print    fingerprint
 	siblings siblings
+	// inferFrom is reused, as one for each pod would be allocated.
+	inferFrom featuretypes.PodInfo
 }
 
 func (r *podReader) newGrouper() *grouper {
@@ -112,6 +117,9 @@ func (g *group) addMissing(count int) {
 }
 
 func (g *grouper) add(t traits) *group {
+	if t.role == movable {
+		t.pod, t.features = g.defaultSpread.apply(t.pod, t.workload), g.featuresOf(t.pod)
+	}
 	t.replica = t.role == movable && t.pod.DeletionTimestamp == nil && isReplicated(t.workload, t.pod)
 	t.hasBudget = t.replica && len(g.pdbs.Covering(t.pod)) > 0
 	g.print.take(t, g.podReader)
@@ -169,6 +177,8 @@ func (f *fingerprint) take(t traits, r *podReader) {
 	}
 
 	f.text("rules", t.volumes.refused)
+	f.number(int64(len(t.features)))
+	f.text(t.features...)
 	if t.claims != nil {
 		f.claims(t.claims)
 	}

@@ -61,6 +61,10 @@ type Objects struct {
 	Scaled    map[planner.Workload]int32 `json:"-"`
 	Unplanned []string
 
+	// Services and ReplicationControllers count only for their selectors, and only with default topology spread constraints.
+	Services               []*corev1.Service
+	ReplicationControllers []*corev1.ReplicationController
+
 	LimitRanges     []*corev1.LimitRange
 	RuntimeClasses  []*nodev1.RuntimeClass
 	PriorityClasses []*schedulingv1.PriorityClass
@@ -136,6 +140,7 @@ type Options struct {
 	RelaxMinValues    bool
 	// IgnoreDRA gives no node to a pod that has resource claims.
 	IgnoreDRA bool
+	Scheduler kube.SchedulerConfig
 	Gates     Gates
 }
 

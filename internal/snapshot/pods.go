@@ -69,10 +69,13 @@ func (b *builder) classify() []podEntry {
 			g.class, b.out.Classes[i], b.out.PendingPods[i] = i, reader.class(g), g.waiting
 		}
 	})
-	b.claimNeeds = map[int]claimNeeds{}
+	b.claimNeeds, b.featureNeeds = map[int]claimNeeds{}, map[int][]string{}
 	for i, g := range groups {
 		if g.claims != nil && len(g.claims.wanted) > 0 {
 			b.claimNeeds[i] = *g.claims
+		}
+		if len(g.features) > 0 {
+			b.featureNeeds[i] = g.features
 		}
 		if g.role == everyNode {
 			b.out.Daemons = append(b.out.Daemons, i)
@@ -213,6 +216,7 @@ func (b *builder) assignPods(entries []podEntry) {
 	b.expectDaemons(pools)
 	b.expectZoneLabels(pools)
 	b.expectAttachLimits(pools)
+	b.requireFeatures(pools)
 	b.addDevices()
 
 	inParallel(len(b.nodeStates), 64, func(from, to int) {

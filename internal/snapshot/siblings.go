@@ -48,7 +48,7 @@ func isPlain(pod *corev1.Pod) bool {
 
 func sameSpec(a, b *corev1.PodSpec) bool {
 	return sameSlice(a.Containers, b.Containers) && sameSlice(a.InitContainers, b.InitContainers) && a.HostNetwork == b.HostNetwork &&
-		ptr.Equal(a.Priority, b.Priority) && a.PriorityClassName == b.PriorityClassName &&
+		ptr.Equal(a.Priority, b.Priority) && a.PriorityClassName == b.PriorityClassName && ptr.Equal(a.HostUsers, b.HostUsers) &&
 		sameMap(a.NodeSelector, b.NodeSelector) && a.Affinity == b.Affinity &&
 		sameSlice(a.TopologySpreadConstraints, b.TopologySpreadConstraints) && sameSlice(a.Tolerations, b.Tolerations)
 }

@@ -38,6 +38,8 @@ type Options struct {
 	Events   *events.Recorder
 	// DryRun says that nothing can be written, and that even the CRDs of NodePools and NodeClaims may be missing.
 	DryRun bool
+	// Selectors says that plans need Services and ReplicationControllers. Otherwise those take no watch, and no permission.
+	Selectors bool
 }
 
 // Client reads and writes the API's objects. It is safe for concurrent use.

@@ -20,6 +20,9 @@ func (c *Client) ListObjects(ctx context.Context) (*snapshot.Objects, error) {
 		fill(ctx, c, &o.VolumeClaims), fill(ctx, c, &o.Volumes), fill(ctx, c, &o.StorageClasses), fill(ctx, c, &o.CSINodes),
 		c.fillDRA(ctx, o),
 	)
+	if c.options.Selectors {
+		err = errors.Join(err, fill(ctx, c, &o.Services), fill(ctx, c, &o.ReplicationControllers))
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -36,11 +36,14 @@ const (
 
 // watch asks for every kind that a plan needs, so that a standby is as ready as the leader.
 func (c *Client) watch(ctx context.Context) error {
-	dra, err := c.draKinds()
+	optional, err := c.draKinds()
 	if err != nil {
 		return err
 	}
-	for _, kind := range append(dra,
+	if c.options.Selectors {
+		optional = append(optional, &corev1.Service{}, &corev1.ReplicationController{})
+	}
+	for _, kind := range append(optional,
 		crdMetadata(), &corev1.Namespace{}, &corev1.PodTemplate{}, &corev1.LimitRange{},
 		&corev1.PersistentVolume{}, &corev1.PersistentVolumeClaim{}, &storagev1.StorageClass{}, &storagev1.CSINode{},
 		&appsv1.DaemonSet{}, &appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.StatefulSet{},

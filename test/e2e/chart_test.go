@@ -62,6 +62,9 @@ settings:
   batchIdleDuration: 2s
   preferencePolicy: Ignore
   minValuesPolicy: BestEffort
+  schedulerConfig: |
+    podTopologySpread:
+      defaultConstraints: [{maxSkew: 3, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway}]
   ignoreDRARequests: true
   disableClusterStateObservability: true
   launchTimeout: 1m

@@ -34,6 +34,7 @@
   "batchIdleDuration" "BATCH_IDLE_DURATION"
   "preferencePolicy" "PREFERENCE_POLICY"
   "minValuesPolicy" "MIN_VALUES_POLICY"
+  "schedulerConfig" "SCHEDULER_CONFIG"
   "ignoreDRARequests" "IGNORE_DRA_REQUESTS"
   "disableClusterStateObservability" "DISABLE_CLUSTER_STATE_OBSERVABILITY"
   "launchTimeout" "LAUNCH_TIMEOUT"
@@ -58,6 +59,9 @@
 }}
 {{- range $key, $value := $settings }}
 {{- if hasKey $variables $key }}
+{{- if kindIs "map" $value }}
+{{- $value = toJson $value }}
+{{- end }}
 {{- $_ := set $values (get $variables $key) (kindIs "string" $value | ternary (tpl (toString $value) $) $value) }}
 {{- else if and $value (ne (toString $value) "false") (not (has $key (list "featureGates" "awsFeatureGates" "enableDRA" "leaderElectionName"))) }}
 {{- fail (printf "settings.%s is not supported: remove it" $key) }}

@@ -55,7 +55,8 @@ kind: ClusterRole
 metadata: {{- include "joiner.metadata" (dict "root" . "clusterScoped" true "suffix" "-view") | nindent 2 }}
 rules:
   - apiGroups: [""]
-    resources: [nodes, namespaces, pods, podtemplates, limitranges, persistentvolumes, persistentvolumeclaims, events]
+    resources: [nodes, namespaces, pods, podtemplates, limitranges, persistentvolumes, persistentvolumeclaims, events,
+      services, replicationcontrollers]
     verbs: {{ $read }}
   - apiGroups: [apps, autoscaling, batch, policy, node.k8s.io, scheduling.k8s.io, storage.k8s.io, keda.sh, autoscaling.x-k8s.io,
       resource.k8s.io, karpenter.sh, karpenter.k8s.aws, joiner.dev]

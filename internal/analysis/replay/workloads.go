@@ -71,6 +71,7 @@ func (c *cluster) addWorkloads() {
 	for i := range c.Trace.Workloads {
 		w := &workload{Workload: &c.Trace.Workloads[i]}
 		c.workloads = append(c.workloads, w)
+		w.Workload = withDefaultSpread(*w.Workload, c.Options.Scheduler.DefaultConstraints)
 		meta := metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name, UID: types.UID(w.Kind + "/" + w.Namespace + "/" + w.Name)}
 		if w.Kind != trace.Job {
 			c.addSet(w, templateOf(w.Workload))
@@ -88,6 +89,24 @@ func (c *cluster) addWorkloads() {
 		c.playRuns(w, w.Runs)
 	}
 	c.compileRules()
+}
+
+// withDefaultSpread writes kube-scheduler's default constraints into a template, for the planner and the model of the scheduler alike.
+// A trace has no Services, so they select the pods of one ReplicaSet or StatefulSet.
+func withDefaultSpread(w trace.Workload, defaults []corev1.TopologySpreadConstraint) *trace.Workload {
+	if len(defaults) == 0 || len(w.Template.Spec.TopologySpreadConstraints) > 0 || w.Kind != trace.Deployment && w.Kind != trace.StatefulSet {
+		return &w
+	}
+	w.Template = templateOf(&w)
+	w.Template.Spec.TopologySpreadConstraints = slices.Clone(defaults)
+	for i := range defaults {
+		constraint := &w.Template.Spec.TopologySpreadConstraints[i]
+		constraint.LabelSelector = &metav1.LabelSelector{MatchLabels: labels.Set{workloadLabel: w.Kind + "." + w.Name}}
+		if w.Kind == trace.Deployment {
+			constraint.MatchLabelKeys = []string{appsv1.DefaultDeploymentUniqueLabelKey}
+		}
+	}
+	return &w
 }
 
 // templateOf returns a workload's first template, with the defaults that matter.

@@ -36,6 +36,7 @@ type Observer struct {
 	IgnorePreferences bool
 	RelaxMinValues    bool
 	IgnoreDRA         bool
+	Scheduler         kube.SchedulerConfig
 	EvictionCost      time.Duration
 
 	measured atomic.Pointer[snapshot.Measurements]
@@ -107,6 +108,7 @@ func (o *Observer) options(ctx context.Context, objects *snapshot.Objects) snaps
 		IgnorePreferences: o.IgnorePreferences,
 		RelaxMinValues:    o.RelaxMinValues,
 		IgnoreDRA:         o.IgnoreDRA,
+		Scheduler:         o.Scheduler,
 		EvictionCost:      o.EvictionCost,
 		Gates:             o.Gates,
 	}

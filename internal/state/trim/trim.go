@@ -61,6 +61,10 @@ func (t *Trimmer) Object(item any) {
 	case *resourcev1.ResourceClaimTemplate:
 		delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
 		o.Spec.Spec.Devices.Config = nil
+	case *corev1.Service:
+		o.Annotations, o.Spec, o.Status = nil, corev1.ServiceSpec{Selector: o.Spec.Selector}, corev1.ServiceStatus{}
+	case *corev1.ReplicationController:
+		o.Annotations, o.Spec.Template = nil, nil
 	case *corev1.PodTemplate:
 		t.workload(o, &o.Template)
 	case *appsv1.DaemonSet:
@@ -92,7 +96,12 @@ func (t *Trimmer) podSpec(spec *corev1.PodSpec) {
 }
 
 func (t *Trimmer) container(c *corev1.Container) (corev1.Container, bool) {
-	return corev1.Container{Name: c.Name, Resources: t.requirements(c.Resources), Ports: c.Ports, RestartPolicy: c.RestartPolicy}, true
+	return corev1.Container{
+		Name: c.Name, Resources: t.requirements(c.Resources), Ports: c.Ports, RestartPolicy: c.RestartPolicy,
+		// These show which features the pod needs its node to declare.
+		RestartPolicyRules: c.RestartPolicyRules,
+		VolumeMounts:       keep(c.VolumeMounts, func(m *corev1.VolumeMount) (corev1.VolumeMount, bool) { return *m, len(m.BindMountOptions) > 0 }),
+	}, true
 }
 
 func (t *Trimmer) podStatus(status *corev1.PodStatus) {

@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/component-helpers/nodedeclaredfeatures/features"
+	featuretypes "k8s.io/component-helpers/nodedeclaredfeatures/types"
 	resourcehelpers "k8s.io/component-helpers/resource"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
@@ -51,6 +53,27 @@ func TestAPodLosesItsBulkButNothingThatIsPatched(t *testing.T) {
 	whole.ManagedFields = nil
 	if diff := cmp.Diff(whole.ObjectMeta, pod.ObjectMeta) + cmp.Diff(whole.Spec.Tolerations, pod.Spec.Tolerations); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestAPodStillNeedsItsNodesFeatures(t *testing.T) {
+	pod := replica("a", "1")
+	pod.Spec.HostNetwork, pod.Spec.HostUsers = true, new(false)
+	container := &pod.Spec.Containers[0]
+	container.RestartPolicyRules = []corev1.ContainerRestartRule{{Action: corev1.ContainerRestartRuleActionRestartAllContainers}}
+	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{BindMountOptions: []string{"noexec"}})
+	needed := func() (names []string) {
+		for _, feature := range features.AllFeatures {
+			if feature.InferForScheduling(&featuretypes.PodInfo{Spec: &pod.Spec}) {
+				names = append(names, feature.Name())
+			}
+		}
+		return names
+	}
+	before := needed()
+	New().Object(pod)
+	if after := needed(); len(before) != 3 || !slices.Equal(before, after) {
+		t.Errorf("it needed %v, and now %v", before, after)
 	}
 }
 

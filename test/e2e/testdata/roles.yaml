@@ -45,11 +45,13 @@ joiner:
   pods/eviction: create
   podtemplates: list watch
   policy poddisruptionbudgets: list watch
+  replicationcontrollers: list watch
   resource.k8s.io deviceclasses: list watch
   resource.k8s.io resourceclaims: list watch
   resource.k8s.io resourceclaimtemplates: list watch
   resource.k8s.io resourceslices: list watch
   scheduling.k8s.io priorityclasses: list watch
+  services: list watch
   storage.k8s.io csinodes: list watch
   storage.k8s.io storageclasses: list watch
   storage.k8s.io volumeattachments: list watch
@@ -165,6 +167,8 @@ joiner-view:
   pods: get list watch
   podtemplates: get list watch
   policy *: get list watch
+  replicationcontrollers: get list watch
   resource.k8s.io *: get list watch
   scheduling.k8s.io *: get list watch
+  services: get list watch
   storage.k8s.io *: get list watch
