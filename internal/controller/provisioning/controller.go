@@ -59,10 +59,14 @@ func (c *Controller) pass(ctx context.Context) error {
 	}
 	c.warnings = view.Warnings
 	provisioning.CloseStalled(view.Snapshot, c.RegistrationTimeout, started)
+	c.refusals.Exclude(view.Snapshot)
 	decision := provisioning.Decide(view.Snapshot, nominated)
 	plan, pods := &decision.Plan, decision.Pods
 	c.Metrics.SchedulingDuration.WithLabelValues("provisioner").Observe(c.Clock.Since(started).Seconds())
 
+	for _, refused := range c.refusals.Observe(view.Snapshot, decision, started) {
+		c.Events.Warning(refused.Pod, "RefusedByScheduler", refused.Message)
+	}
 	c.forgetAllBut(nominated, pods)
 	c.reportUnplaced(plan, pods)
 	for i, placed := range plan.Existing {

@@ -46,8 +46,9 @@ type Controller struct {
 	BatchMax            time.Duration
 	RegistrationTimeout time.Duration
 
-	window provisioning.Window
-	misses misses
+	window   provisioning.Window
+	misses   misses
+	refusals provisioning.Refusals
 	// warnings are those of the last snapshot, which have been logged.
 	warnings []string
 }
