@@ -12,7 +12,15 @@ func TestCosts(t *testing.T) {
 	deletionCost := func(cost string) string {
 		return "metadata: {annotations: {controller.kubernetes.io/pod-deletion-cost: '" + cost + "'}}"
 	}
+	disruptionCost := func(cost string) string {
+		return "metadata: {annotations: {controller.kubernetes.io/pod-deletion-cost: '-67108864', karpenter.sh/disruption-cost: '" + cost + "'}}"
+	}
 	for text, want := range map[string]float64{
+		disruptionCost("134217728"):     2,
+		disruptionCost("-134217728"):    0,
+		disruptionCost("2147483647"):    10,
+		disruptionCost("99999999999"):   1,
+		disruptionCost("1.5"):           1,
 		"":                              1,
 		"spec: {priority: 33554432}":    2,
 		"spec: {priority: -33554432}":   0,

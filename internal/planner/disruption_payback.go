@@ -21,11 +21,23 @@ func (dp *disruptionPlanner) moveCost(sim simulation) (cost, hourly float64) {
 		if p := dp.poolOf[b.site]; p != nil && p.EvictionCost > 0 && dp.listDuals.values != nil {
 			// Each node bears its share of the replacements.
 			overlap := sim.overlap * b.node.Price / sim.price * (p.BootTime + drainTime).Hours()
-			own := float64(p.EvictionCost.Hours()*min(dp.valueOn(b, &dp.listDuals), b.node.Price)) + float64(overlap)
+			own := float64(p.EvictionCost.Hours()*dp.evictedValue(b)) + float64(overlap)
 			cost, hourly = cost+own, hourly+own/(paybackHorizon*max(p.EvictionCost, time.Minute).Hours())
 		}
 	}
 	return cost, hourly
+}
+
+// evictedValue returns the price of a node's pods, each by its weight. Without weights that is at most the node's price.
+func (dp *disruptionPlanner) evictedValue(b *bin) float64 {
+	value, extra := dp.valueOn(b, &dp.listDuals), 0.0
+	for _, pod := range b.node.Weighted {
+		extra += float64((pod.Weight - 1) * dp.listDuals.values[pod.Class])
+	}
+	if extra == 0 {
+		return min(value, b.node.Price)
+	}
+	return min(value, b.node.Price) * max(1+extra/value, 0)
 }
 
 // noteSaving gives each node of a set its share of the set's saving, if that is the most that it has had.

@@ -143,6 +143,14 @@ type Node struct {
 	Disruption DisruptionMode
 	// DisruptionCost weighs moving the node's pods: more, and more important, pods weigh more.
 	DisruptionCost float64
+	// Weighted has an entry for each of its Pods whose eviction costs more or less than the pool's EvictionCost.
+	Weighted []PodWeight
+}
+
+// PodWeight is what evicting one pod of a class costs, as a multiple of the usual.
+type PodWeight struct {
+	Class  int
+	Weight float64
 }
 
 // mayMovePods reports whether a plan may give the node's pods another node.

@@ -30,6 +30,11 @@ func (b *builder) setEligibility(i int, unready []disruption.Blocker) {
 	}
 	out.Pods = slices.DeleteFunc(n.pods, func(bound BoundPod) bool { return b.out.Classes[bound.Class].NodeBound })
 	node.DisruptionCost, node.Empty = disruption.NodeCost(pods), disruption.IsEmpty(pods)
+	for _, bound := range out.Pods {
+		if weight := disruption.PaybackWeight(bound.Pod); weight != 1 {
+			node.Weighted = append(node.Weighted, planner.PodWeight{Class: bound.Class, Weight: weight})
+		}
+	}
 	// A node that is marked as unneeded stays the one to go, so that its marks have time to work.
 	if n.isReplacement() || n.isCanary() || len(n.incoming) > 0 || b.isWithinConsolidateAfter(n) || runsOnlyJobs(out.Pods) ||
 		kube.HasTaint(n.Node, joinerv1.UnneededTaintKey) || health.IsUnhealthy(n.Claim) {

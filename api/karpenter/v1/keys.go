@@ -29,6 +29,8 @@ const (
 	AnnotationDoNotDisrupt = Group + "/do-not-disrupt"
 	// AnnotationDoNotRepair is set by users, on a Node.
 	AnnotationDoNotRepair = Group + "/do-not-repair"
+	// AnnotationDisruptionCost is set by users on a Pod, to weigh its eviction in consolidation.
+	AnnotationDisruptionCost = Group + "/disruption-cost"
 	// AnnotationNodePoolHash is a digest of a NodePool's template, on the NodePool and on each NodeClaim made from it.
 	AnnotationNodePoolHash        = Group + "/nodepool-hash"
 	AnnotationNodePoolHashVersion = Group + "/nodepool-hash-version"
