@@ -44,7 +44,7 @@ func TestRegressionSuite(t *testing.T) {
 		t.Fatalf("%d specs match %q, for %d sandboxes", len(specs), *focus, *sandboxes)
 	}
 
-	var passed, different atomic.Int32
+	var ran, passed, different atomic.Int32
 	queue := batches(specs, differs)
 	var workers sync.WaitGroup
 	for range *sandboxes {
@@ -54,6 +54,7 @@ func TestRegressionSuite(t *testing.T) {
 			for batch := range queue {
 				for _, s := range batch {
 					t.Run(s.name(), func(t *testing.T) {
+						ran.Add(1)
 						logFile := filepath.Join(*logs, strings.Join(regexp.MustCompile(`\w+`).FindAllString(s.name(), -1), "-")+".log")
 						switch failure := c.run(t, s, logFile); {
 						case failure == "" && differs(s):
@@ -72,7 +73,7 @@ func TestRegressionSuite(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	t.Logf("%d of %d specs pass, and %d fail as the manual says", passed.Load(), len(specs), different.Load())
+	t.Logf("%d of %d specs pass, and %d fail as the manual says", passed.Load(), ran.Load(), different.Load())
 	if different.Load() > mostDifferences {
 		t.Errorf("at most %d specs may differ", mostDifferences)
 	}

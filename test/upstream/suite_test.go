@@ -50,7 +50,7 @@ func buildSuite(t *testing.T) suite {
 func (s suite) command(t *testing.T, kubeconfig, report string, flags ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), s.specs, append(flags, "--ginkgo.no-color", "--ginkgo.json-report="+report,
 		"--default-nodeclass=testdata/nodeclass.yaml", "--default-nodepool=testdata/nodepool.yaml")...)
-	cmd.Env = []string{"HOME=" + filepath.Dir(report), "KUBECONFIG=" + kubeconfig}
+	cmd.Env = []string{"HOME=" + filepath.Dir(report), "TMPDIR=" + filepath.Dir(report), "KUBECONFIG=" + kubeconfig}
 	return cmd
 }
 
@@ -135,8 +135,15 @@ func (c *cluster) run(t *testing.T, wanted spec, logFile string) (failure string
 	}
 	report, logged := filepath.Join(t.TempDir(), "report.json"), len(c.controller.Log())
 	focus := "--ginkgo.focus=^Regression " + regexp.QuoteMeta(wanted.name()) + "$"
-	output, exitErr := c.command(t, c.box.Kubeconfig, report, focus, "--ginkgo.v").CombinedOutput()
-	if err := os.WriteFile(logFile, fmt.Appendf(output, "\nJoiner's log:\n%s", c.controller.Log()[logged:]), 0o600); err != nil {
+	output, err := os.Create(logFile)
+	if err != nil {
+		t.Fatal(err)
+	}
+	cmd := c.command(t, c.box.Kubeconfig, report, focus, "--ginkgo.v")
+	cmd.Stdout, cmd.Stderr = output, output
+	exitErr := cmd.Run()
+	_, err = fmt.Fprintf(output, "\nJoiner's log:\n%s", c.controller.Log()[logged:])
+	if err := errors.Join(err, output.Close()); err != nil {
 		t.Fatal(err)
 	}
 	if !c.controller.Running() {
