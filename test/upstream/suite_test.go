@@ -35,6 +35,13 @@ func (s spec) name() string {
 	return strings.Join(s.ContainerHierarchyTexts, " ") + " " + s.LeafNodeText
 }
 
+func (s spec) nodePool() string {
+	if s.ContainerHierarchyTexts[0] == "CapacityBuffer" {
+		return "testdata/nodepool-buffers.yaml"
+	}
+	return "testdata/nodepool.yaml"
+}
+
 // suite holds the programs of one run.
 type suite struct{ specs, joiner string }
 
@@ -48,8 +55,7 @@ func buildSuite(t *testing.T) suite {
 
 // command can reach no cluster but that of the kubeconfig. It writes Ginkgo's report to a file.
 func (s suite) command(t *testing.T, kubeconfig, report string, flags ...string) *exec.Cmd {
-	cmd := exec.CommandContext(t.Context(), s.specs, append(flags, "--ginkgo.no-color", "--ginkgo.json-report="+report,
-		"--default-nodeclass=testdata/nodeclass.yaml", "--default-nodepool=testdata/nodepool.yaml")...)
+	cmd := exec.CommandContext(t.Context(), s.specs, append(flags, "--ginkgo.no-color", "--ginkgo.json-report="+report)...)
 	cmd.Env = []string{"HOME=" + filepath.Dir(report), "TMPDIR=" + filepath.Dir(report), "KUBECONFIG=" + kubeconfig}
 	return cmd
 }
@@ -139,7 +145,8 @@ func (c *cluster) run(t *testing.T, wanted spec, logFile string) (failure string
 	if err != nil {
 		t.Fatal(err)
 	}
-	cmd := c.command(t, c.box.Kubeconfig, report, focus, "--ginkgo.v")
+	cmd := c.command(t, c.box.Kubeconfig, report, focus, "--ginkgo.v",
+		"--default-nodeclass=testdata/nodeclass.yaml", "--default-nodepool="+wanted.nodePool())
 	cmd.Stdout, cmd.Stderr = output, output
 	exitErr := cmd.Run()
 	_, err = fmt.Fprintf(output, "\nJoiner's log:\n%s", c.controller.Log()[logged:])
