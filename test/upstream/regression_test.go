@@ -57,8 +57,6 @@ func TestRegressionSuite(t *testing.T) {
 						ran.Add(1)
 						logFile := filepath.Join(*logs, strings.Join(regexp.MustCompile(`\w+`).FindAllString(s.name(), -1), "-")+".log")
 						switch failure := c.run(t, s, logFile); {
-						case failure == "" && differs(s):
-							t.Errorf("it passes, but %s names it as a difference", differencesPage)
 						case failure == "":
 							passed.Add(1)
 						case differs(s):

@@ -97,7 +97,9 @@ func (c *cluster) start(t *testing.T) (err error) {
 	}
 	//nolint:noctx // The sandbox ends it.
 	cmd := exec.Command(c.joiner, "run", "--provider=sim", "--kubeconfig="+c.box.Kubeconfig, "--disable-leader-election",
-		"--bind-address=127.0.0.1", "--metrics-port=0", "--health-probe-port=0", "--feature-gates=NodeRepair=true")
+		"--bind-address=127.0.0.1", "--metrics-port=0", "--health-probe-port=0",
+		// The suite expects the repair of its own release, and counts nodes as if each workload's pods came in one batch.
+		"--feature-gates=NodeRepair=true", "--legacy-node-repair", "--batch-idle-duration=5s")
 	cmd.Env = []string{"HOME=" + c.box.Path("")}
 	if c.controller, err = c.box.Spawn("joiner", cmd); err != nil {
 		return err
