@@ -145,7 +145,6 @@ func (w *world) createChain(objects []client.Object) error {
 // replicate returns a sibling of a pod. It shares its parts with the sample.
 func replicate(sample *corev1.Pod, node string) *corev1.Pod {
 	pod := *sample
-	pod.APIVersion, pod.Kind = "v1", "Pod"
 	pod.Name, pod.UID, pod.ResourceVersion, pod.Spec.NodeName = pod.GenerateName+rand.String(8), uuid.NewUUID(), "", node
 	return &pod
 }
@@ -163,8 +162,9 @@ func lighten(pod *corev1.Pod) {
 	}
 }
 
-// fillNodes runs the workloads on the nodes, which have no room for another pod then. It returns the Deployments' pods.
-func (w *world) fillNodes(objects *snapshot.Objects, nodes []string) []*corev1.Pod {
+// fillNodes runs the workloads and their copies on the nodes, which have no room for another pod then.
+// It returns the Deployments' pods.
+func (w *world) fillNodes(objects *snapshot.Objects, nodes []string, copies int) []*corev1.Pod {
 	for i, d := range objects.Deployments {
 		d.Spec.Template.Spec.Containers[0].Resources.Requests = requests("500m", fmt.Sprint(512+i%5*64, "Mi"))
 	}
@@ -175,9 +175,9 @@ func (w *world) fillNodes(objects *snapshot.Objects, nodes []string) []*corev1.P
 		}
 	}
 	var pods, daemons []*corev1.Pod
-	for i, d := range objects.Deployments {
-		for range *d.Spec.Replicas {
-			pods = append(pods, replicate(samples[i], nodes[len(pods)%len(nodes)]))
+	for i, sample := range w.copyWorkloads(samples[:len(objects.Deployments)], copies) {
+		for range *objects.Deployments[i%len(objects.Deployments)].Spec.Replicas {
+			pods = append(pods, replicate(sample, nodes[len(pods)%len(nodes)]))
 		}
 	}
 	for _, sample := range samples[len(objects.Deployments):] {

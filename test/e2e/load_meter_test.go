@@ -17,6 +17,8 @@ import (
 type meter struct {
 	*controller
 	port string
+	// ignoresEvents leaves them out of the writes.
+	ignoresEvents bool
 }
 
 func (w *world) startMetered(flags ...string) *meter {
@@ -57,7 +59,8 @@ func (m *meter) writes() tally {
 		for _, pair := range series.GetLabel() {
 			labels[pair.GetName()] = pair.GetValue()
 		}
-		if verb := labels["verb"]; verb != "GET" && verb != "LIST" && labels["kind"] != "controllerstatuses" {
+		isIgnored := labels["kind"] == "controllerstatuses" || labels["kind"] == "events" && m.ignoresEvents
+		if verb := labels["verb"]; verb != "GET" && verb != "LIST" && !isIgnored {
 			counts[verb+" "+labels["kind"]] += int(series.GetHistogram().GetSampleCount())
 		}
 	}

@@ -2,14 +2,19 @@ package e2e
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
 	etcd "go.etcd.io/etcd/client/v3"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,8 +32,20 @@ func (w *world) openStore() *etcd.Client {
 }
 
 func (w *world) commit(store *etcd.Client, writes []etcd.Op) {
-	_, err := store.Txn(w.ctx).Then(writes...).Commit()
+	for some := range slices.Chunk(writes, 100) {
+		_, err := store.Txn(w.ctx).Then(some...).Commit()
+		w.must(err)
+	}
+}
+
+// put returns the write that stores an object of a built-in kind with a namespace.
+func (w *world) put(object client.Object) etcd.Op {
+	kind, err := w.Client.GroupVersionKindFor(object)
 	w.must(err)
+	object.GetObjectKind().SetGroupVersionKind(kind)
+	stored, err := runtime.Encode(protobuf.NewSerializer(w.Client.Scheme(), w.Client.Scheme()), object)
+	w.must(err)
+	return etcd.OpPut(path.Join("/registry", strings.ToLower(kind.Kind)+"s", object.GetNamespace(), object.GetName()), string(stored))
 }
 
 // awaitCached gives the API server time to pass writes on, since a watch that falls too far behind is closed.
@@ -44,14 +61,11 @@ func (w *world) awaitCached(object client.Object) {
 func (w *world) storePods(pods []*corev1.Pod, perRevision int) {
 	store := w.openStore()
 	defer store.Close()
-	encoder := protobuf.NewSerializer(w.Client.Scheme(), w.Client.Scheme())
 	for batch := range slices.Chunk(pods, max(250, 20*perRevision)) {
 		for revision := range slices.Chunk(batch, perRevision) {
 			var writes []etcd.Op
 			for _, pod := range revision {
-				stored, err := runtime.Encode(encoder, pod)
-				w.must(err)
-				writes = append(writes, etcd.OpPut("/registry/pods/"+pod.Namespace+"/"+pod.Name, string(stored)))
+				writes = append(writes, w.put(pod))
 			}
 			w.commit(store, writes)
 		}
@@ -87,6 +101,47 @@ func (w *world) copyNodes(copies int) (names []string) {
 		}
 		w.commit(store, writes)
 	}
-	w.awaitCached(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: names[len(names)-1]}})
+	if len(names) > 0 {
+		w.awaitCached(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: names[len(names)-1]}})
+	}
 	return names
+}
+
+// copyWorkloads stores copies of the Deployments, ReplicaSets and PodDisruptionBudgets
+// in new namespaces. It returns the samples of their pods, followed by those of each copy.
+func (w *world) copyWorkloads(samples []*corev1.Pod, copies int) []*corev1.Pod {
+	store := w.openStore()
+	defer store.Close()
+	var originals []runtime.Object
+	for _, list := range []client.ObjectList{&appsv1.DeploymentList{}, &appsv1.ReplicaSetList{}, &policyv1.PodDisruptionBudgetList{}} {
+		w.must(w.Client.List(w.ctx, list))
+		items, err := meta.ExtractList(list)
+		w.must(err)
+		originals = append(originals, items...)
+	}
+	all := slices.Clone(samples)
+	for i := range copies {
+		namespace := fmt.Sprint("copy-", i)
+		w.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
+		copyOf := func(original runtime.Object) client.Object {
+			object := original.DeepCopyObject().(client.Object)
+			object.SetNamespace(namespace)
+			object.SetResourceVersion("")
+			object.SetUID(object.GetUID() + types.UID(namespace))
+			for at := range object.GetOwnerReferences() {
+				object.GetOwnerReferences()[at].UID += types.UID(namespace)
+			}
+			return object
+		}
+		var writes []etcd.Op
+		for _, original := range originals {
+			writes = append(writes, w.put(copyOf(original)))
+		}
+		w.commit(store, writes)
+		w.awaitCached(copyOf(originals[len(originals)-1]))
+		for _, sample := range samples {
+			all = append(all, copyOf(sample).(*corev1.Pod))
+		}
+	}
+	return all
 }

@@ -129,7 +129,14 @@ func TestLoadCluster(t *testing.T) {
 
 // buildCluster makes one in which consolidation is on and can save nothing, and returns its Deployments' pods.
 func (w *world) buildCluster(count int) []*corev1.Pod {
-	objects := w.fleet(count * podsPerNode)
+	// A part of it is made through the API server, and the rest are copies of that.
+	const mostLaunched = 100
+	launched := min(count, mostLaunched)
+	copies := count/launched - 1
+	if count%launched != 0 {
+		w.t.Fatal("above 10, JOINER_LOAD takes only multiples of 10")
+	}
+	objects := w.fleet(launched * podsPerNode)
 	pool := objects.NodePools[0]
 	pool.Spec.Template.Spec.Requirements = append(pool.Spec.Template.Spec.Requirements, in("karpenter.k8s.aws/instance-cpu", "16"))
 	pool.Spec.Disruption.ConsolidateAfter = "Never"
@@ -137,14 +144,14 @@ func (w *world) buildCluster(count int) []*corev1.Pod {
 
 	m := w.startMetered()
 	var nodes []string
-	cpu, _ := m.cpuDuring(func() { nodes = w.launchNodes(m, pool, count/10) })
+	cpu, _ := m.cpuDuring(func() { nodes = w.launchNodes(m, pool, launched) })
 	writes := m.awaitSilence(5 * time.Second)
 	m.stop()
 	w.figure("nodes, and pods beside the DaemonSets'", "%d, %d", count, count*podsPerNode)
-	w.figure("CPU to launch a tenth of the nodes", "%.1f s", cpu)
+	w.figure("CPU to launch nodes", "%.1f s for %d", cpu, launched)
 	w.figure("writes to launch them", "%d %v", writes.total(), writes)
 
-	pods := w.fillNodes(objects, append(nodes, w.copyNodes(9)...))
+	pods := w.fillNodes(objects, append(nodes, w.copyNodes(copies)...), copies)
 	// Each of these gives more loops work to do. With a buffer, provisioning plans although no pod is pending.
 	spare := &corev1.PodTemplate{ObjectMeta: workloadMeta("spare"), Template: podTemplate("spare", "1m", "1Mi")}
 	team := teamPool("team", pool.Name, nil)
@@ -166,13 +173,15 @@ func (w *world) measureCluster(m *meter, pods []*corev1.Pod) {
 	// The idle window spans several rounds of the periodic loops, whose cost is uneven.
 	const scrapePeriod, idleScrapes, churnWindow = 30 * time.Second, 4, 30 * time.Second
 	w.figure("CPU to start", "%.1f s", m.cpu())
+	nodes := w.nodes()
+	// Each plan tells a hundred nodes why they stay, so in the largest clusters that never ends for long.
+	m.ignoresEvents = len(nodes) > 1000
 	settled := m.awaitSilence(40 * time.Second)
 	w.figure("writes after the start", "%d %v", settled.total(), settled)
 
 	var idle tally
 	var scrapes []float64
 	var heartbeats sync.WaitGroup
-	nodes := w.nodes()
 	cpu, wall := m.cpuDuring(func() {
 		heartbeats.Go(func() { w.reportStatus(nodes, idleScrapes*scrapePeriod) })
 		ticks := time.NewTicker(scrapePeriod)
