@@ -69,10 +69,14 @@ func ReadCluster(ctx context.Context, config *rest.Config, selectors bool, progr
 	return set, nil
 }
 
+// pageSize is how many objects one request lists.
+const pageSize = 500
+
 // lister gathers the objects of a cluster, a resource at a time.
 type lister struct {
 	reader    *reader
 	objects   dynamic.Interface
+	protobuf  rest.Interface
 	discovery rest.Interface
 	entries   []entry
 }
@@ -88,7 +92,12 @@ func newLister(config *rest.Config) (*lister, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &lister{reader: newReader(), objects: objects, discovery: server.RESTClient()}, nil
+	reader := newReader()
+	protobuf, err := newProtobufClient(config, reader.scheme())
+	if err != nil {
+		return nil, err
+	}
+	return &lister{reader: reader, objects: objects, protobuf: protobuf, discovery: server.RESTClient()}, nil
 }
 
 // add lists a resource. If it is optional, it need not be installed, and then needs no permission.
@@ -114,8 +123,11 @@ func (l *lister) isAbsent(ctx context.Context, resource schema.GroupVersionResou
 }
 
 func (l *lister) list(ctx context.Context, resource schema.GroupVersionResource, progress func(read int)) ([]entry, error) {
+	if at := slices.IndexFunc(l.reader.kinds, func(k *kind) bool { return k.resource == resource && k.isNumerous() }); at >= 0 {
+		return l.listNumerous(ctx, l.reader.kinds[at], progress)
+	}
 	var entries []entry
-	for options := (metav1.ListOptions{Limit: 500}); ; {
+	for options := (metav1.ListOptions{Limit: pageSize}); ; {
 		progress(len(entries))
 		page, err := l.objects.Resource(resource).List(ctx, options)
 		if err != nil {

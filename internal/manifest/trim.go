@@ -21,7 +21,7 @@ func (r *reader) trim(source *document.Object) {
 		return
 	}
 	for _, list := range []string{"containerStatuses", "initContainerStatuses"} {
-		dropFields(itemsAt(source, "status", list), "containerID", "image", "imageID", "user", "volumeMounts")
+		dropFields(itemsAt(source, "status", list), irrelevantStatus()...)
 	}
 	if volumes := itemsAt(source, "spec", "volumes"); volumes != nil {
 		source.Object["spec"].(map[string]any)["volumes"] = slices.DeleteFunc(volumes, func(item any) bool {
@@ -39,6 +39,11 @@ func hasMountOptions(container any) bool {
 		mount, _ := item.(map[string]any)
 		return mount["bindMountOptions"] != nil
 	})
+}
+
+// irrelevantStatus names fields of a container's status.
+func irrelevantStatus() []string {
+	return []string{"containerID", "image", "imageID", "user", "volumeMounts"}
 }
 
 func itemsAt(source *document.Object, path ...string) []any {
