@@ -3,7 +3,6 @@ package engine
 import (
 	"fmt"
 	"hash/fnv"
-	"io"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,7 +25,7 @@ func (o *candidates) digest(s *cycle) uint64 {
 		sum += hash(fmt.Sprint(node.Name, node.Disruption, node.Closed, node.NoMoveTarget, node.DisruptionCost))
 	}
 	for _, pod := range objects.Pods {
-		sum += hash(string(pod.UID) + pod.Spec.NodeName + strconv.FormatBool(pod.DeletionTimestamp != nil || kube.IsFinished(pod)))
+		sum += hash(string(pod.UID), pod.Spec.NodeName, strconv.FormatBool(pod.DeletionTimestamp != nil || kube.IsFinished(pod)))
 	}
 	return sum
 }
@@ -38,8 +37,10 @@ func generations[T metav1.Object](objects []T) (sum uint64) {
 	return sum
 }
 
-func hash(text string) uint64 {
+func hash(texts ...string) uint64 {
 	h := fnv.New64a()
-	_, _ = io.WriteString(h, text)
+	for _, text := range texts {
+		_, _ = h.Write([]byte(text))
+	}
 	return h.Sum64()
 }

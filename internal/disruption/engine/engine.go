@@ -75,8 +75,6 @@ type Engine struct {
 	nextAdoptionReport time.Time
 	workloadsReported  time.Time
 	reportCursor       int
-	// reportedAll is set once each node has had its turn to be told why it stays.
-	reportedAll bool
 }
 
 // New returns an Engine that remembers nothing.
@@ -99,10 +97,10 @@ func (e *Engine) Busy() bool {
 	return len(e.active)+len(e.tracker.unanswered) > 0
 }
 
-// IsIdle reports whether no move is under way or about to start, and no node has yet to be told why it stays.
+// IsIdle reports whether no move is under way or about to start.
 func (e *Engine) IsIdle(now time.Time) bool {
 	due := e.NextDue()
-	return !e.Busy() && (due.IsZero() || due.Sub(now) > replanPeriod) && e.reportedAll
+	return !e.Busy() && (due.IsZero() || due.Sub(now) > replanPeriod)
 }
 
 // Unanswered returns the evictions that the API server has yet to answer, by the pod's UID.

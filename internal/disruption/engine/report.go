@@ -27,7 +27,6 @@ func (e *Engine) reportKept(s *cycle, o *candidates, plan planner.Plan) {
 	for _, k := range plan.Kept {
 		kept[k.Node] = k.Reason
 	}
-	e.reportedAll = e.reportedAll || e.reportCursor+reportsPerPlan >= len(o.Nodes)
 	for range min(reportsPerPlan, len(o.Nodes)) {
 		e.reportCursor = (e.reportCursor + 1) % len(o.Nodes)
 		i := e.reportCursor
