@@ -12,7 +12,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
@@ -123,10 +126,6 @@ func (c *Cloud) Delete(ctx context.Context, providerID string) error {
 
 // List implements provider.Provider.
 func (c *Cloud) List(ctx context.Context) ([]provider.Instance, error) {
-	var instances joinerv1.SimInstanceList
-	if err := c.live.List(ctx, &instances); err != nil {
-		return nil, fmt.Errorf("listing SimInstances: %w", err)
-	}
 	var classes joinerv1.SimNodeClassList
 	if err := c.live.List(ctx, &classes); err != nil {
 		return nil, fmt.Errorf("listing SimNodeClasses: %w", err)
@@ -137,8 +136,13 @@ func (c *Cloud) List(ctx context.Context) ([]provider.Instance, error) {
 	}
 	var listed []provider.Instance
 	var partial error
-	for i := range instances.Items {
-		instance := &instances.Items[i]
+	// Decoding thousands of instances at once would take as much memory as the controller's cache.
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page := &joinerv1.SimInstanceList{}
+		return page, c.live.List(ctx, page, client.Limit(options.Limit), client.Continue(options.Continue))
+	})
+	if err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		instance := item.(*joinerv1.SimInstance)
 		found, class := describe(instance), faults[instance.Spec.NodeClass]
 		switch {
 		case class.Throttled:
@@ -146,6 +150,9 @@ func (c *Cloud) List(ctx context.Context) ([]provider.Instance, error) {
 		case !isUnlisted(found, &class):
 			listed = append(listed, found)
 		}
+		return nil
+	}); err != nil {
+		return nil, fmt.Errorf("listing SimInstances: %w", err)
 	}
 	return listed, partial
 }
