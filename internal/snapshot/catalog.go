@@ -101,9 +101,10 @@ func (b *builder) convertTypes() {
 	for class, measured := range b.measured {
 		corrections[class] = spellMeasurements(measured)
 	}
+	var shared sharedOfferings
 	for i := range b.pools {
 		p := &b.pools[i]
-		p.types = b.derive(derivation{p.overlaid.id(), withheld}, func() []planner.InstanceType { return b.convert(p.overlaid) })
+		p.types = b.derive(derivation{p.overlaid.id(), withheld}, func() []planner.InstanceType { return b.convert(p.overlaid, &shared) })
 		if measured := b.measured[p.class()]; len(measured) > 0 && len(p.types) > 0 {
 			p.types = b.derive(derivation{&p.types[0], corrections[p.class()]}, func() []planner.InstanceType {
 				corrected := slices.Clone(p.types)
@@ -119,36 +120,49 @@ func (b *builder) convertTypes() {
 	}
 }
 
-func (b *builder) convert(source catalog) []planner.InstanceType {
+func (b *builder) convert(source catalog, shared *sharedOfferings) []planner.InstanceType {
 	types := make([]planner.InstanceType, len(source))
+	earlier := shared.next(source, types)
 	inParallel(len(source), 128, func(from, to int) {
 		count := 0
 		for i := from; i < to; i++ {
-			count += len(source[i].Offerings)
+			if earlier[i] == nil {
+				count += len(source[i].Offerings)
+			}
 		}
 		all, sizes := make([]planner.Offering, 0, count), newSizer(2*(to-from))
 		for i := from; i < to; i++ {
-			t, start := &source[i], len(all)
-			var short []planner.Offering
-			for j := range t.Offerings {
-				if offering, ok := b.convertOffering(t, &t.Offerings[j]); ok {
-					all = append(all, offering)
-				} else if offering.Shortage != "" {
-					short = append(short, offering)
-				}
-			}
-			slices.SortFunc(short, compareOfferings)
-			own := slices.Clip(all[start:])
-			slices.SortFunc(own, compareOfferings)
+			t := &source[i]
 			types[i] = planner.InstanceType{
-				Name: t.Name, Labels: t.Labels, Offerings: own, Unavailable: short,
-				Capacity: sizes.convert(t.Capacity), Allocatable: sizes.convert(t.Allocatable),
+				Name: t.Name, Labels: t.Labels, Capacity: sizes.convert(t.Capacity), Allocatable: sizes.convert(t.Allocatable),
+			}
+			if same := earlier[i]; same != nil {
+				types[i].Offerings, types[i].Unavailable = same.Offerings, same.Unavailable
+			} else {
+				start := len(all)
+				all, types[i].Unavailable = b.appendOfferings(all, t)
+				types[i].Offerings = slices.Clip(all[start:])
 			}
 			types[i].Traits = offerings.Traits(t, types[i].Capacity)
 			types[i].PreviousGeneration = types[i].PreviousGeneration && !b.commitments.Names(t)
 		}
 	})
 	return types
+}
+
+// appendOfferings adds the type's available offerings to all, and returns those that are short apart. Both are sorted.
+func (b *builder) appendOfferings(all []planner.Offering, t *joinerv1.InstanceType) (_, short []planner.Offering) {
+	start := len(all)
+	for i := range t.Offerings {
+		if offering, ok := b.convertOffering(t, &t.Offerings[i]); ok {
+			all = append(all, offering)
+		} else if offering.Shortage != "" {
+			short = append(short, offering)
+		}
+	}
+	slices.SortFunc(all[start:], compareOfferings)
+	slices.SortFunc(short, compareOfferings)
+	return all, short
 }
 
 // withAttachLimits gives a node those of its type that it lacks, which stand until its CSINode reports its own.
