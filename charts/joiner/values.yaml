@@ -18,6 +18,7 @@ settings:
   vmMemoryOverheadPercent:
   reservedENIs:
   disableDryRun:
+  enableZonalShift:
   amiRefreshInterval:
   subnetRefreshInterval:
   securityGroupRefreshInterval:

@@ -52,7 +52,7 @@ settings:
   vmMemoryOverheadPercent: 0
   reservedENIs: "1"
   disableDryRun: true
-  enableZonalShift: false
+  enableZonalShift: true
   amiRefreshInterval: 2m
   subnetRefreshInterval: 3m
   securityGroupRefreshInterval: 1m
@@ -104,7 +104,7 @@ func TestChartTakesKarpentersValues(t *testing.T) {
 		"PROVIDER=aws", "CLUSTER_NAME=joiner-prod", "VM_MEMORY_OVERHEAD_PERCENT=0", "ISOLATED_VPC=false", "LOG_LEVEL=debug",
 		"FEATURE_GATES=InPlaceDrift=false,ReservedCapacity=false,SpotToSpotConsolidation=true",
 		"SECURITY_GROUP_REFRESH_INTERVAL=1m", "EVICTION_COST=0s", "DISABLE_DELETION_COSTS=false",
-		"LEADER_ELECTION_NAME=karpenter-leader-election", "LEADER_ELECTION_NAMESPACE=kube-system",
+		"ENABLE_ZONAL_SHIFT=true", "LEADER_ELECTION_NAME=karpenter-leader-election", "LEADER_ELECTION_NAMESPACE=kube-system",
 	} {
 		if !slices.Contains(env, want) {
 			t.Errorf("%s is not among %v", want, env)
@@ -151,7 +151,7 @@ func TestChartNamesBadValues(t *testing.T) {
 		"provider: remote,sim": "provider must be",
 		"provider: clusterapi": "settings.clusterapiCluster is required",
 		"{provider: sim, settings: {interuptionQueue: prod}}":                                  "interuptionQueue",
-		"{provider: sim, settings: {enableZonalShift: true}}":                                  "not supported",
+		"{provider: sim, settings: {assumeRoleARN: admin}}":                                    "not supported",
 		"{provider: sim, serviceAccount: {create: false}}":                                     "serviceAccount.name must name",
 		"{provider: sim, controller: {image: {repository: example.com/karpenter/controller}}}": "names Karpenter's image",
 	} {

@@ -25,6 +25,7 @@
   "vmMemoryOverheadPercent" "VM_MEMORY_OVERHEAD_PERCENT"
   "reservedENIs" "RESERVED_ENIS"
   "disableDryRun" "DISABLE_DRY_RUN"
+  "enableZonalShift" "ENABLE_ZONAL_SHIFT"
   "amiRefreshInterval" "AMI_REFRESH_INTERVAL"
   "subnetRefreshInterval" "SUBNET_REFRESH_INTERVAL"
   "securityGroupRefreshInterval" "SECURITY_GROUP_REFRESH_INTERVAL"
