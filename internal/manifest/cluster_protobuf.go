@@ -83,25 +83,29 @@ func (r *reader) admitDecoded(k *kind, item runtime.Object) (entry, error) {
 func (r *reader) trimDecoded(object metav1.Object) {
 	object.SetManagedFields(nil)
 	if w, ok := workloadOf(object); ok {
-		clearFields(r.decoder.Irrelevant, w.spec.Containers, w.spec.InitContainers)
+		clearFields(r.decoder.Irrelevant, func(c *corev1.Container) bool {
+			return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return len(m.BindMountOptions) > 0 })
+		}, w.spec.Containers, w.spec.InitContainers)
 	}
 	if pod, ok := object.(*corev1.Pod); ok {
-		clearFields(irrelevantStatus(), pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses)
+		clearFields(irrelevantStatus(), nil, pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses)
 		pod.Spec.Volumes = slices.Clone(slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
 			return v.Projected != nil || v.ConfigMap != nil || v.Secret != nil || v.DownwardAPI != nil
 		}))
 	}
 }
 
-// clearFields clears the fields that have these names in JSON.
-func clearFields[T any](names []string, lists ...[]T) {
+// clearFields clears the fields that have these names in JSON, except in the items that are spared. That may be nil.
+func clearFields[T any](names []string, isSpared func(*T) bool, lists ...[]T) {
 	for field := range reflect.TypeFor[T]().Fields() {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !slices.Contains(names, name) {
 			continue
 		}
 		for _, items := range lists {
 			for i := range items {
-				reflect.ValueOf(&items[i]).Elem().FieldByIndex(field.Index).SetZero()
+				if isSpared == nil || !isSpared(&items[i]) {
+					reflect.ValueOf(&items[i]).Elem().FieldByIndex(field.Index).SetZero()
+				}
 			}
 		}
 	}

@@ -26,6 +26,9 @@ func TestAnObjectIsTheSameFromProtobufAsFromJSON(t *testing.T) {
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"},
 	}})
+	pod.Spec.InitContainers = []corev1.Container{{
+		Name: "init", VolumeMounts: []corev1.VolumeMount{{Name: "data", BindMountOptions: []string{"noexec"}}},
+	}}
 	template := corev1.PodTemplateSpec{Spec: pod.Spec}
 	samples := map[string]runtime.Object{
 		"Pod":        pod,

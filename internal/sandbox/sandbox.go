@@ -205,7 +205,7 @@ func (s *Sandbox) launch(component Component) error {
 	cmd.Dir = s.group.dir
 	// Nothing of the user's environment leaks in. Memory is spent to save on garbage collection, up to a limit.
 	cmd.Env = []string{
-		"HOME=" + s.group.dir, "TMPDIR=" + s.group.dir, "GOGC=300", "GOMEMLIMIT=6GiB", "ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH,
+		"HOME=" + s.group.dir, "TMPDIR=" + s.group.dir, "GOGC=300", "GOMEMLIMIT=8GiB", "ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH,
 	}
 	p, err := s.Spawn(string(component), cmd)
 	if err == nil {

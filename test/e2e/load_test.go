@@ -115,7 +115,7 @@ func TestLoadBurst(t *testing.T) {
 	})
 }
 
-// TestLoadCluster measures a settled cluster of 1,000 nodes and 30,000 pods. Five times that size needs about 10 GB.
+// TestLoadCluster measures a settled cluster of 1,000 nodes and 30,000 pods. Five times that size needs about 12 GB.
 func TestLoadCluster(t *testing.T) {
 	atEachSize(t, func(t *testing.T, percent int) {
 		w := newAPIWorld(t)
