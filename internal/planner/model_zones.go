@@ -37,6 +37,11 @@ func withoutImpaired(p *profile) []*offeringGroup {
 	return passing(p.groups, func(g *offeringGroup) bool { return !g.impaired })
 }
 
+// ranksAfterImpaired reports whether a pod set has only unusual types, which are no way around an impaired zone.
+func (m *model) ranksAfterImpaired(set *podSet) bool {
+	return len(m.snapshot.ImpairedZones) > 0 && len(set.launchable) > 0 && !slices.ContainsFunc(set.launchable, (*offeringGroup).isOrdinary)
+}
+
 // zoneObjection keeps a consolidation from launching in an impaired zone, even for pods that can run nowhere else.
 func (dp *disruptionPlanner) zoneObjection() *objection {
 	if len(dp.snapshot.ImpairedZones) > 0 && slices.ContainsFunc(dp.plannedNodes(), func(b *bin) bool { return b.candidate.group.impaired }) {

@@ -39,6 +39,9 @@ func (p *pinner) newSequentialPinner(profiles []*profile, pods int) *sequentialP
 		for _, r := range p.regionsOf(profile) {
 			set := p.newPodSet(profile, r.sites)
 			tier, price := bestTierAndPrice(set, pods)
+			if p.ranksAfterImpaired(set) {
+				tier += p.tiers
+			}
 			options = append(options, &regionOption{
 				region: r, podSet: set, bestFit: p.newBestFit(set, p.indexes), canLaunch: p.canLaunch(set),
 				tier: tier, price: price, pin: -1, lastResort: p.isExcluded(r, profile),

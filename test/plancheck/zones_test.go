@@ -20,7 +20,7 @@ func TestImpairedZonesComeLast(t *testing.T) {
 	launches := map[bool]int{}
 	// A limit may be spent so that the last pods fit only on what the impaired zone offers.
 	unlimited := scope{workloads: 6, replicas: 6, nodes: 6, without: []feature{withLimits, withReservations}}
-	for _, within := range []scope{unlimited, unlimited.withCommitments(), ordinary().retrying(195, 310)} {
+	for _, within := range []scope{unlimited, unlimited.withCommitments(), ordinary().retrying(195, 310, 1111, 2175)} {
 		forAll(t, 200, within, func(problem *Problem) *Fault {
 			problem.ImpairedZone = impairedZone
 			plan, fault := solve(problem)
@@ -40,7 +40,7 @@ func TestImpairedZonesComeLast(t *testing.T) {
 
 func impairedZoneFault(problem *Problem, plan *Plan, unlimited bool) *Fault {
 	// These rules take every zone to be as good as another.
-	outranked := []Rule{SpreadIntent, Weights, CapacityType, Preference, ZoneShare, LastResort, Baseline}
+	outranked := []Rule{SpreadIntent, Weights, CapacityType, Preference, ZoneShare}
 	if fault := Check(problem, plan); fault != nil && !slices.Contains(outranked, fault.Rule) {
 		return fault
 	}
