@@ -133,6 +133,7 @@ joiner-secret-tls in hooks:
 joiner-sim:
   joiner.dev siminstances: create delete get list patch watch
   joiner.dev simnodeclasses: get list watch
+  joiner.dev simnodeclasses/status: patch
   karpenter.k8s.aws ec2nodeclasses: list watch
   nodes: create
   nodes/status: patch
