@@ -1,6 +1,7 @@
 package nodeclaim
 
 import (
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +30,7 @@ func TestReplicasAndCanariesAvoidImpairedZones(t *testing.T) {
 			Offerings: []joinerv1.Offering{{Zone: "a", CapacityType: "on-demand"}, {Zone: "b", CapacityType: "on-demand", Unavailable: tc.short}},
 		}}}
 		for kind, claim := range map[string]*karpv1.NodeClaim{"replica": New(pool, offered), "canary": NewCanary(pool, nil, offered, old)} {
-			inA := append(claim.Spec.Requirements, requirement(corev1.LabelTopologyZone, "In", "a"))
+			inA := append(slices.Clip(claim.Spec.Requirements), requirement(corev1.LabelTopologyZone, "In", "a"))
 			if !AnyOffering(offered.Types, claim.Spec.Requirements, true) || AnyOffering(offered.Types, inA, true) != tc.usesA {
 				t.Errorf("%s: the %s has the requirements %v", name, kind, claim.Spec.Requirements)
 			}
