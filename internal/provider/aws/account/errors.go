@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
@@ -70,6 +71,16 @@ func IsGone(code string) bool {
 
 func isUnknownInstance(err error) bool {
 	return slices.Contains([]string{"InvalidInstanceID.NotFound", "InvalidInstanceID.Malformed"}, Code(err))
+}
+
+// unknownInstances returns the IDs that an error lists, as in "The instance IDs 'i-1, i-2' do not exist".
+func unknownInstances(err error) []string {
+	if !isUnknownInstance(err) {
+		return nil
+	}
+	_, rest, _ := strings.Cut(ErrorText(err), "'")
+	list, _, _ := strings.Cut(rest, "'")
+	return strings.Split(list, ", ")
 }
 
 // except returns nil for an error with one of the codes.

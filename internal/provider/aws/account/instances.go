@@ -124,6 +124,14 @@ func (a *Account) describe(ctx context.Context, ids []string) (map[string]Instan
 	byID := make(map[string]Instance, len(ids))
 	for _, err := range bisect(ids, isUnknownInstance, func(group []string) error {
 		instances, err := a.describeAll(ctx, &ec2.DescribeInstancesInput{InstanceIds: group})
+		// Halving alone would take two calls for each unknown instance, and there are many after a large launch.
+		unknown := unknownInstances(err)
+		switch rest := slices.DeleteFunc(slices.Clone(group), func(id string) bool { return slices.Contains(unknown, id) }); {
+		case len(rest) == 0:
+			return nil
+		case len(rest) < len(group):
+			instances, err = a.describeAll(ctx, &ec2.DescribeInstancesInput{InstanceIds: rest})
+		}
 		for _, instance := range instances {
 			byID[instance.ID] = instance
 		}

@@ -16,15 +16,23 @@ func (s *State) checkDescribed(call *request, ids []string) *Fault {
 	case len(ids) == 0 && s.DisruptedZone != "":
 		return unavailable
 	}
+	var unknown []string
 	for _, id := range ids {
 		switch instance := s.Instance(id); {
 		case instance == nil || instance.Hidden:
-			return refuse("InvalidInstanceID.NotFound", "The instance ID '%s' does not exist", id)
+			unknown = append(unknown, id)
 		case instance.Zone == s.DisruptedZone:
 			return unavailable
 		}
 	}
-	return nil
+	switch len(unknown) {
+	case 0:
+		return nil
+	case 1:
+		return refuse("InvalidInstanceID.NotFound", "The instance ID '%s' does not exist", unknown[0])
+	default:
+		return refuse("InvalidInstanceID.NotFound", "The instance IDs '%s' do not exist", strings.Join(unknown, ", "))
+	}
 }
 
 func (s *State) describeInstances(call *request) (object, *Fault) {
