@@ -27,10 +27,8 @@ const (
 
 // nodeConfigSchema has the types of nodeadm's fields. Like nodeadm, it ignores other fields.
 type nodeConfigSchema struct {
-	APIVersion string            `json:"apiVersion"`
-	Kind       string            `json:"kind"`
-	Metadata   metav1.ObjectMeta `json:"metadata"`
-	Spec       struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Spec     struct {
 		Cluster struct {
 			Name                 string `json:"name"`
 			ID                   string `json:"id"`
@@ -105,10 +103,12 @@ func nodeConfigProblem(text []byte) string {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
 		return fmt.Sprintf("has a value of the wrong type: %s must be %s", mismatch.Field, yamlType(mismatch.Type.Kind()))
 	}
+	// Kubernetes' decoder ignores the case of these two keys, and of no others.
+	var meta metav1.TypeMeta
 	switch _, corrupt := errors.AsType[base64.CorruptInputError](err); {
 	case corrupt:
 		return "needs spec.cluster.certificateAuthority in base64"
-	case config.APIVersion != nodeConfigVersion || config.Kind != nodeConfigKind:
+	case json.Unmarshal(text, &meta) != nil || meta.APIVersion != nodeConfigVersion || meta.Kind != nodeConfigKind:
 		return fmt.Sprintf("needs \"apiVersion: %s\" and \"kind: %s\"", nodeConfigVersion, nodeConfigKind)
 	case err != nil:
 		return "has invalid metadata"

@@ -37,6 +37,7 @@ func TestANodeConfigThatNodeadmWouldRejectIsAnError(t *testing.T) {
 		"a field of a newer nodeadm": {spec(`{newer: [1], Kubelet: 1}`), ""},
 		"compressed":                 {second("", packed(spec("{}"))), ""},
 		"quoted-printable":           {second(printable, "apiVersion: node.eks.aws/v1alpha1\nkind: Node=\nConfig"), ""},
+		"keys in another case":       {second("", "apiversion: node.eks.aws/v1alpha1\nKind: NodeConfig"), ""},
 		"no kind":                    {"apiVersion: node.eks.aws/v1alpha1\nspec: {}", "kind: NodeConfig"},
 		"no apiVersion":              {"kind: NodeConfig", "apiVersion: node.eks.aws/v1alpha1"},
 		"flags as one string":        {spec(`{kubelet: {flags: --token=hunter2}}`), "spec.kubelet.flags must be a list"},
