@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/joiner-autoscaler/joiner/internal/demo"
 )
@@ -33,7 +35,7 @@ printed as text after each step.`,
 		Example: `  joiner demo
   joiner demo --stay
   joiner demo --skip-tour
-  sudo joiner demo --real-nodes --skip-tour --load-image app.tar`,
+  sudo env "PATH=$PATH" joiner demo --real-nodes --skip-tour --load-image app.tar`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if len(options.Images) > 0 && !options.RealNodes {
@@ -42,6 +44,7 @@ printed as text after each step.`,
 			if options.Joiner, err = os.Executable(); err != nil {
 				return fmt.Errorf("finding this program, to start the controller: %w", err)
 			}
+			log.SetLogger(logr.Discard())
 			options.Out, options.Messages, options.Catalogs = cmd.OutOrStdout(), cmd.ErrOrStderr(), builtInCatalogs()
 			return demo.Run(cmd.Context(), options)
 		},

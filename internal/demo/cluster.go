@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed" // for the pool
 	"fmt"
+	"runtime"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,10 +21,15 @@ const poolName = "default"
 //go:embed pool.yaml
 var nodePool string
 
-func poolManifests(policy, class, architecture string) string {
+func poolManifests(policy, class string, realNodes bool) string {
+	architecture, limits := "amd64", "{}"
+	if realNodes {
+		// Each takes the computer's memory.
+		architecture, limits = runtime.GOARCH, "{nodes: 30}"
+	}
 	const object = "{apiVersion: joiner.dev/v1alpha1, kind: %s, metadata: {name: " + poolName + "}, spec: %s}\n---\n"
 	return "---\n" + fmt.Sprintf(object, "SimNodeClass", class) + fmt.Sprintf(object, "NodePoolPolicy", policy) +
-		fmt.Sprintf(nodePool, architecture)
+		fmt.Sprintf(nodePool, architecture, limits)
 }
 
 // shop is the demo's workload: the replicas of its Deployments, and their version.

@@ -10,9 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/joiner-autoscaler/joiner/api/crds"
 	"github.com/joiner-autoscaler/joiner/internal/cli/top"
@@ -93,7 +91,7 @@ func (d *demo) present(ctx context.Context) error {
 	if d.RealNodes {
 		instances = "Each instance is a real kubelet and containerd on this computer"
 		go func() {
-			d.cloudFailure <- kubelet.RunReal(log.IntoContext(ctx, logr.Discard()), d.box.Config, d.box.Machines)
+			d.cloudFailure <- kubelet.RunReal(ctx, d.box.Config, d.box.Machines)
 		}()
 	}
 	fmt.Fprintf(d.Messages,

@@ -12,6 +12,7 @@ spec:
         - {key: kubernetes.io/arch, operator: In, values: [%s]}
         - {key: karpenter.k8s.aws/instance-category, operator: In, values: [c, m, r]}
         - {key: karpenter.k8s.aws/instance-generation, operator: Gte, values: ["5"]}
+  limits: %s
   disruption:
     consolidateAfter: 0s
     budgets:

@@ -3,7 +3,6 @@ package demo
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"time"
 
 	"github.com/joiner-autoscaler/joiner/internal/analysis/display"
@@ -88,11 +87,7 @@ func script(options Options) []step {
 }
 
 func (s step) apply(ctx context.Context, box *sandbox.Sandbox, now state) error {
-	architecture := "amd64"
-	if box.Machines != nil {
-		architecture = runtime.GOARCH
-	}
-	if err := box.Apply(ctx, poolManifests(s.policy, s.class, architecture)+s.shop.manifests()); err != nil {
+	if err := box.Apply(ctx, poolManifests(s.policy, s.class, box.Machines != nil)+s.shop.manifests()); err != nil {
 		return fmt.Errorf("changing the demo's cluster: %w", err)
 	}
 	if s.act == nil {

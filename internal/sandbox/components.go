@@ -69,7 +69,7 @@ func (o *Options) flagsOf(c Component) (flags []string) {
 		flags = append(flags, o.APIServerFlags...)
 	}
 	if c == APIServer && o.RealNodes != nil {
-		flags = append(flags, "--egress-selector-config-file="+egressFile)
+		flags = append(flags, "--egress-selector-config-file="+egressFile, "--kubelet-preferred-address-types=InternalIP")
 	}
 	return flags
 }

@@ -49,7 +49,7 @@ func (s *Sandbox) prepareRealNodes(ctx context.Context) error {
 	}
 	tunnel.SetUnlinkOnClose(false)
 	s.Machines, err = machine.NewHost(machine.Options{
-		Config: s.Config, Kubelet: kubelet, Images: s.options.RealNodes.Images, LogDir: s.group.dir, Tunnel: tunnel,
+		Config: s.Config, Kubelet: kubelet, Images: s.options.RealNodes.Images, Dir: s.group.dir, Tunnel: tunnel,
 	})
 	if err != nil {
 		_ = tunnel.Close()

@@ -1,14 +1,12 @@
 package machine
 
 import (
-	"archive/tar"
 	_ "embed" // for the files that every machine has
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
+	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -46,7 +44,7 @@ type disk struct {
 	arguments []string
 }
 
-func newDisk(instance *joinerv1.SimInstance, providerID string, found programs, options Options) (disk, error) {
+func newDisk(instance *joinerv1.SimInstance, providerID string, address netip.Addr, found programs, options Options) (disk, error) {
 	spec := &instance.Spec
 	kubelet, kubeletErr := json.Marshal(kubeletConfig(spec, providerID))
 	kubeconfig, kubeconfigErr := clientcmd.Write(clientcmdapi.Config{
@@ -69,7 +67,7 @@ func newDisk(instance *joinerv1.SimInstance, providerID string, found programs, 
 			"/etc/machine-id":             instance.Name + "\n",
 		},
 		mounts:    map[string]string{"/opt/cni": found.plugins},
-		arguments: []string{instance.Name, labels.Set(kube.KubeletLabels(spec.Labels)).String(), BusyboxImage},
+		arguments: []string{instance.Name, labels.Set(kube.KubeletLabels(spec.Labels)).String(), BusyboxImage, address.String()},
 	}
 	maps.Copy(d.files, kernelFiles(spec.Capacity))
 	for name, path := range found.onPath {
@@ -79,24 +77,6 @@ func newDisk(instance *joinerv1.SimInstance, providerID string, found programs, 
 		d.mounts[fmt.Sprintf("/opt/images/%d.tar", i)] = path
 	}
 	return d, errors.Join(kubeletErr, kubeconfigErr)
-}
-
-// checkArchive finds a wrong file before any machine fails to boot on it.
-func checkArchive(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }()
-	for archive := tar.NewReader(file); ; {
-		entry, err := archive.Next()
-		if err != nil {
-			return errors.New("it is not an uncompressed archive from docker save, or in the OCI layout")
-		}
-		if name := filepath.Clean(entry.Name); name == "manifest.json" || name == "index.json" {
-			return nil
-		}
-	}
 }
 
 // kernelFiles are laid over /proc and /sys. They give the machine its instance type's size, and the settings that a kubelet insists on.
@@ -150,6 +130,6 @@ func kubeletConfig(spec *joinerv1.SimInstanceSpec, providerID string) map[string
 // networkConfig gives pods addresses on a bridge. Without a gateway the machine has no route to them, so their probes fail.
 func networkConfig(gateway bool) string {
 	return fmt.Sprintf(`{"cniVersion": "0.4.0", "name": "pods", "plugins": [
-  {"type": "bridge", "isGateway": %t, "ipam": {"type": "host-local", "subnet": "10.244.0.0/16"}}
+  {"type": "bridge", "isDefaultGateway": %t, "ipam": {"type": "host-local", "subnet": "10.244.0.0/16"}}
 ]}`, gateway)
 }

@@ -5,11 +5,12 @@
 package machine
 
 import (
-	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -27,8 +28,8 @@ type Options struct {
 	Kubelet string
 	// Images are archives, as "docker save" writes them, that each machine loads beside BusyboxImage.
 	Images []string
-	// LogDir gets the file NAME.log for each machine.
-	LogDir string
+	// Dir gets the file NAME.log for each machine, and copies of the images.
+	Dir string
 	// Tunnel takes the API server's HTTP CONNECT requests for kubelets. The Host closes it.
 	Tunnel net.Listener
 }
@@ -40,7 +41,10 @@ type Host struct {
 
 	mu       sync.Mutex
 	machines map[string]*machine
-	closed   bool
+	// names holds the name of each machine that has had an address. The last one given out is lastAddress.
+	names       map[netip.Addr]string
+	lastAddress netip.Addr
+	closed      bool
 	// failure is the first failure of a machine.
 	failure error
 }
@@ -51,13 +55,17 @@ func NewHost(options Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, path := range options.Images {
-		if err := checkArchive(path); err != nil {
+	options.Images = slices.Clone(options.Images)
+	for i, path := range options.Images {
+		if options.Images[i], err = copyArchive(path, options.Dir); err != nil {
 			return nil, fmt.Errorf("loading the image %s: %w", path, err)
 		}
 	}
 	found.onPath["kubelet"] = options.Kubelet
-	h := &Host{options: options, programs: found, machines: map[string]*machine{}}
+	h := &Host{
+		options: options, programs: found, machines: map[string]*machine{},
+		names: map[netip.Addr]string{}, lastAddress: netip.AddrFrom4([4]byte{10, 0, 0, 0}),
+	}
 	go serveTunnel(options.Tunnel, h.dialKubelet)
 	return h, nil
 }
@@ -85,11 +93,13 @@ func (h *Host) Run(instance *joinerv1.SimInstance, providerID string, now time.T
 }
 
 func (h *Host) boot(instance *joinerv1.SimInstance, providerID string) (*machine, error) {
-	contents, err := newDisk(instance, providerID, h.programs, h.options)
+	h.lastAddress = h.lastAddress.Next()
+	h.names[h.lastAddress] = instance.Name
+	contents, err := newDisk(instance, providerID, h.lastAddress, h.programs, h.options)
 	if err != nil {
 		return nil, err
 	}
-	log, err := os.Create(filepath.Join(h.options.LogDir, instance.Name+".log"))
+	log, err := os.Create(filepath.Join(h.options.Dir, instance.Name+".log"))
 	if err != nil {
 		return nil, err
 	}
@@ -152,12 +162,12 @@ func (h *Host) Close() {
 	}
 }
 
-func (h *Host) dialKubelet(name string) (net.Conn, error) {
+func (h *Host) dialKubelet(address netip.Addr) (net.Conn, error) {
 	h.mu.Lock()
-	m := h.machines[name]
+	m := h.machines[h.names[address]]
 	h.mu.Unlock()
 	if m == nil || !m.apiServer.isConnected() {
-		return nil, errors.New("node " + name + " does not answer")
+		return nil, fmt.Errorf("no node answers at %s", address)
 	}
 	return m.dial(kubeletAddress)
 }

@@ -1,5 +1,5 @@
 # The first process of a machine, in busybox's shell. The machine ends with it.
-# Its arguments are the node's name, its labels, and the name of the busybox image.
+# Its arguments are the node's name, its labels, the name of the busybox image, and the node's address.
 set -eu
 /opt/bin/busybox --install -s /opt/busybox
 
@@ -19,7 +19,7 @@ ln -s null /dev/kmsg
 
 hostname "$1"
 ip link set lo up
-ip address add 10.0.0.1/32 dev lo
+ip address add "$4/32" dev lo
 
 # With this flag, runc accepts that it cannot create a cgroup.
 printf '#!/opt/busybox/sh\nexec runc --rootless=true "$@"\n' >/opt/bin/runc-without-cgroups
@@ -50,5 +50,5 @@ for image in /opt/images/*; do
 done
 
 # The shell stays, to reap orphans.
-kubelet --config=/etc/kubernetes/kubelet --kubeconfig=/etc/kubernetes/kubeconfig --node-ip=10.0.0.1 --node-labels="$2" &
+kubelet --config=/etc/kubernetes/kubelet --kubeconfig=/etc/kubernetes/kubeconfig --node-ip="$4" --node-labels="$2" &
 wait $!

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"time"
 )
@@ -58,10 +59,11 @@ func (r *relay) serve(listener net.Listener) {
 	}
 }
 
-// serveTunnel answers HTTP CONNECT requests for nodes, by name, until the listener is closed.
-func serveTunnel(listener net.Listener, dial func(node string) (net.Conn, error)) {
+// serveTunnel answers HTTP CONNECT requests for the nodes' kubelets, until the listener is closed.
+func serveTunnel(listener net.Listener, dial func(node netip.Addr) (net.Conn, error)) {
 	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		kubelet, err := dial(r.URL.Hostname())
+		address, _ := netip.ParseAddr(r.URL.Hostname()) // No node has the zero address.
+		kubelet, err := dial(address)
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadGateway)
 			return
