@@ -38,8 +38,8 @@ func probeTime(pod *corev1.Pod) (wait time.Duration, passes bool) {
 	for _, container := range containers {
 		for _, probe := range []*corev1.Probe{container.StartupProbe, container.ReadinessProbe} {
 			if probe != nil {
-				repeats := time.Duration(max(0, probe.SuccessThreshold-1)) * time.Duration(probe.PeriodSeconds)
-				wait, probed = max(wait, (time.Duration(probe.InitialDelaySeconds)+repeats)*time.Second), true
+				seconds := int64(probe.InitialDelaySeconds) + int64(max(0, probe.SuccessThreshold-1))*int64(probe.PeriodSeconds)
+				wait, probed = max(wait, time.Duration(seconds)*time.Second), true
 			}
 		}
 	}
