@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -17,14 +18,12 @@ import (
 
 // refuseRealCluster fails if real pods could be scheduled to fake nodes, or if that cannot be checked.
 func refuseRealCluster(ctx context.Context, reader client.Reader) error {
-	var nodes corev1.NodeList
-	var claims karpv1.NodeClaimList
-	for _, list := range []client.ObjectList{&nodes, &claims} {
-		if err := reader.List(ctx, list); err != nil {
-			return fmt.Errorf("checking that this is not a real cluster: %w", err)
-		}
+	nodes, nodesErr := listInPages[corev1.Node](ctx, reader, &corev1.NodeList{})
+	claims, claimsErr := listInPages[karpv1.NodeClaim](ctx, reader, &karpv1.NodeClaimList{})
+	if err := cmp.Or(nodesErr, claimsErr); err != nil {
+		return fmt.Errorf("checking that this is not a real cluster: %w", err)
 	}
-	if sign := signOfRealCluster(nodes.Items, claims.Items); sign != "" {
+	if sign := signOfRealCluster(nodes, claims); sign != "" {
 		return fmt.Errorf("the sim provider will not run here, as its fake nodes would take real pods: %s; use `joiner demo`, kind or k3d", sign)
 	}
 	return nil

@@ -126,6 +126,10 @@ func (c *Cloud) Delete(ctx context.Context, providerID string) error {
 
 // List implements provider.Provider.
 func (c *Cloud) List(ctx context.Context) ([]provider.Instance, error) {
+	instances, err := listInPages[joinerv1.SimInstance](ctx, c.live, &joinerv1.SimInstanceList{})
+	if err != nil {
+		return nil, fmt.Errorf("listing SimInstances: %w", err)
+	}
 	var classes joinerv1.SimNodeClassList
 	if err := c.live.List(ctx, &classes); err != nil {
 		return nil, fmt.Errorf("listing SimNodeClasses: %w", err)
@@ -136,13 +140,8 @@ func (c *Cloud) List(ctx context.Context) ([]provider.Instance, error) {
 	}
 	var listed []provider.Instance
 	var partial error
-	// Decoding thousands of instances at once would take as much memory as the controller's cache.
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		page := &joinerv1.SimInstanceList{}
-		return page, c.live.List(ctx, page, client.Limit(options.Limit), client.Continue(options.Continue))
-	})
-	if err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		instance := item.(*joinerv1.SimInstance)
+	for i := range instances {
+		instance := &instances[i]
 		found, class := describe(instance), faults[instance.Spec.NodeClass]
 		switch {
 		case class.Throttled:
@@ -150,11 +149,22 @@ func (c *Cloud) List(ctx context.Context) ([]provider.Instance, error) {
 		case !isUnlisted(found, &class):
 			listed = append(listed, found)
 		}
-		return nil
-	}); err != nil {
-		return nil, fmt.Errorf("listing SimInstances: %w", err)
 	}
 	return listed, partial
+}
+
+// listInPages lists a kind from the API server. One reply with thousands of objects
+// may time out, and decoding it would take as much memory as the controller's cache.
+func listInPages[T any](ctx context.Context, live client.Reader, empty client.ObjectList) (items []T, _ error) {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page := empty.DeepCopyObject().(client.ObjectList)
+		return page, live.List(ctx, page, client.Limit(options.Limit), client.Continue(options.Continue))
+	})
+	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		items = append(items, *any(item).(*T))
+		return nil
+	})
+	return items, err
 }
 
 // RepairPolicies implements provider.Provider.
