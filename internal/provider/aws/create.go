@@ -66,7 +66,8 @@ func (p *Provider) advance(ctx context.Context, claim *karpv1.NodeClaim) (provid
 	}
 	if a.open() {
 		instance, found, err := p.instanceOfClaim(ctx, claim)
-		if err != nil {
+		// The search fails while any zone is disrupted. A recent request is repeated, as it is when EC2 does not show its instance yet.
+		if err != nil && (!account.IsServerError(err) || !p.mayAppear(claim)) {
 			return provider.Instance{}, err
 		}
 		if found {

@@ -90,6 +90,18 @@ func TestInstances(t *testing.T) {
 			r.wantRetry(r.tryGet(unknown), "Unavailable")
 			r.wantError(r.tryGet(refused), provider.ErrNotFound)
 		},
+		"in a zone's outage, a recent launch whose reply was lost is completed": func(r *rig) {
+			recent, old := r.newClaim(), r.newClaim()
+			r.fake.Do(func(s *awstest.State) { s.DisruptedZone, s.LoseReplies = "us-east-1b", true })
+			r.wantRetry(r.tryCreate(old), "not known yet")
+			r.clock.Step(visibilityLag + time.Second)
+			r.wantRetry(r.tryCreate(recent), "not known yet")
+			r.fake.Do(func(s *awstest.State) { s.LoseReplies = false })
+			r.must(r.tryCreate(recent))
+			r.wantRetry(r.tryCreate(old), "Unavailable")
+			equal(r, "tokens", r.tokens(recent), []string{string(old.UID) + "-1", "-1", "-1"})
+			equal(r, "instances", len(r.fake.Instances()), 2)
+		},
 		"a listing has all of this cluster's nodes or fails": func(r *rig) {
 			want := r.karpenters(awstest.Cluster, 9)
 			r.karpenters("another", 1)

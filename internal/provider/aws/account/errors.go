@@ -57,6 +57,12 @@ func IsRefused(err error) bool {
 	return status >= http.StatusBadRequest && status < http.StatusInternalServerError && status != http.StatusRequestTimeout
 }
 
+// IsServerError reports whether AWS answered that it could not serve the call, other than for its rate.
+func IsServerError(err error) bool {
+	reply, ok := errors.AsType[*smithyhttp.ResponseError](err)
+	return ok && !IsThrottled(err) && reply.HTTPStatusCode() >= http.StatusInternalServerError
+}
+
 // IsTemplateMissing reports whether a code says that a launch template does not exist.
 func IsTemplateMissing(code string) bool {
 	return code == "InvalidLaunchTemplateName.NotFoundException" || code == "InvalidLaunchTemplateId.NotFound"
