@@ -29,10 +29,11 @@ func TestWhyANodeIsReplacedOrNot(t *testing.T) {
 				claim("n1", "", "requirements: []", condition(tc.condition, "True", "it has a fault"))))
 			in.Options.Gates.TerminateFirstDrift = tc.gate
 			e := explained(t, in, "node/n1")
-			var findings string
+			var messages []string
 			for _, finding := range e.Findings {
-				findings += finding.Message + "\n"
+				messages = append(messages, finding.Message)
 			}
+			findings := strings.Join(messages, "\n")
 			if e.Summary != tc.summary || !strings.Contains(findings, tc.finding) || tc.finding == "" && findings != "" {
 				t.Errorf("it %s, with the findings %q", e.Summary, findings)
 			}

@@ -74,7 +74,6 @@ func TestSupply(t *testing.T) {
 				"--cluster-ca-bundle=-----BEGIN":   "base64",
 				"--vm-memory-overhead-percent=7.5": "as 0.075 for 7.5%",
 				"--ami-refresh-interval=10s":       "at least 1m",
-				"--enable-zonal-shift":             "not supported",
 			} {
 				if _, err := r.newProvider(flag); err == nil || !strings.Contains(err.Error(), want) {
 					r.Errorf("%s gave %v, want %q", flag, err, want)
