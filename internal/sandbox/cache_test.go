@@ -28,7 +28,7 @@ func TestACacheThatOthersCanWriteIsRefused(t *testing.T) {
 		}
 	}
 
-	expect("put go or micromamba on the PATH")
+	expect("put micromamba or go on the PATH")
 	if info, err := os.Stat(cache); err != nil || info.Mode().Perm() != 0o700 {
 		t.Fatalf("a new cache is %v (%v)", info, err)
 	}
