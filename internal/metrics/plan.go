@@ -26,9 +26,9 @@ func definePlan(b *builder) (p Plan) {
 	p.Gap = b.sampled(plan+"gap_ratio", "The share of the cost that lies above the bound, with pending pods placed and no node removed.")
 	p.Saving = b.sampled(plan+"saving_dollars", "What the plan's moves would save. Replacing drifted nodes can make it negative.")
 	p.BlockedSavings = b.sampled(plan+"blocked_savings_dollars", "What could be saved if nothing blocked consolidation.", "nodepool", "cause")
-	p.Launches = b.sampled(plan+"launches", "Nodes that the plan launches. The reason is provisioned, underutilized or drifted.",
+	p.Launches = b.sampled(plan+"launches", "Nodes that the plan launches. The reason is provisioned, underutilized, drifted or unhealthy.",
 		"nodepool", "instance_type", "capacity_type", "reason")
-	p.Removals = b.sampled(plan+"removals", "Nodes that the plan removes. The reason is empty, underutilized or drifted.",
+	p.Removals = b.sampled(plan+"removals", "Nodes that the plan removes. The reason is empty, underutilized, drifted or unhealthy.",
 		"nodepool", "instance_type", "capacity_type", "reason")
 	p.Unschedulable = b.sampled(plan+"unschedulable_pods", "Pods that the plan leaves without a node.")
 	p.Checked = b.sampled(plan+"checked_timestamp_seconds", "When the plan was last made, or found to be still valid.")
