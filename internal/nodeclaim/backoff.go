@@ -43,6 +43,8 @@ type Failure struct {
 	Created time.Time
 	// Refused says that the launch was turned down at once, rather than timing out.
 	Refused bool
+	// InImpairedZone says that it timed out there. That says nothing of the pool's other zones, and the timeout paces the next launch.
+	InImpairedZone bool
 	// Reason suits a condition; Message is for people.
 	Reason, Message string
 }
@@ -87,6 +89,9 @@ func NewBackoff(clk clock.PassiveClock) *Backoff {
 
 // Failed records a NodeClaim that gave no node.
 func (b *Backoff) Failed(pool string, failure Failure) {
+	if failure.InImpairedZone {
+		return
+	}
 	b.edit(pool, func(r *record) {
 		if failure.Refused {
 			r.refusals.extend(failure, b.clock.Now(), refusalWaits)

@@ -143,7 +143,8 @@ func (s *shared) activeControllers(settings *Settings) []controller {
 		provisioner,
 		&lifecycle.Controller{
 			Client: s.client, Deleter: s.deleter, Revisions: s.revisions, Holds: s.holds, Extensions: s.extensions,
-			TeamIndex: s.teamIndex, Backoff: s.backoff, Launches: s.launches, Clock: s.clock, Events: s.events, Metrics: s.metrics,
+			TeamIndex: s.teamIndex, Observer: s.observer, Backoff: s.backoff, Launches: s.launches,
+			Clock: s.clock, Events: s.events, Metrics: s.metrics,
 			LaunchTimeout: settings.LaunchTimeout, RegistrationTimeout: settings.RegistrationTimeout,
 		},
 		&hold.Controller{

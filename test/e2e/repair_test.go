@@ -53,6 +53,23 @@ func TestRepairWaitsForItsBudgetAndItsReplacement(t *testing.T) {
 	w.awaitPods(3)
 }
 
+func TestRepairDrainsAReadyNodeWithinItsDisruptionBudget(t *testing.T) {
+	w, _, _ := threeSmallNodes(t, "--feature-gates=NodeRepair=true", "--sim-repair-tolerance=1s")
+	budget := disruptionBudget("web", 0)
+	w.create(budget)
+	sick := &w.nodes()[0]
+	w.editInstance(sick.Name, func(spec *joinerv1.SimInstanceSpec) {
+		spec.Conditions = []corev1.NodeCondition{{Type: "KernelReady", Status: corev1.ConditionFalse}}
+	})
+	w.awaitEvent("NodeRepairBlocked", "PodDisruptionBudget")
+	w.expectHistory(3, 0)
+
+	w.update(budget, func() { budget.Spec.MaxUnavailable.IntVal = 1 })
+	w.awaitGone(sick)
+	w.awaitPods(3)
+	w.expectHistory(4, 1)
+}
+
 func TestAPoolThatCannotGrowTerminatesFirst(t *testing.T) {
 	for name, constrain := range map[string]func(*world, *karpv1.NodePool){
 		"a static pool at its limit": func(_ *world, pool *karpv1.NodePool) {

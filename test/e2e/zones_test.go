@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	joinerv1 "github.com/joiner-autoscaler/joiner/api/joiner/v1alpha1"
 	karpv1 "github.com/joiner-autoscaler/joiner/api/karpenter/v1"
@@ -45,4 +46,35 @@ func TestAShiftedZoneGetsOnlyTheNodesThatNeedIt(t *testing.T) {
 	w.awaitEvent("ZonalShiftCleared", "zone-a")
 	w.create(barePod("later", "1500m", "256Mi"))
 	expectInZone(3, 4, 2)
+}
+
+func TestASilentZoneIsAvoidedAndItsTimeoutsDelayNoOther(t *testing.T) {
+	w := newWorld(t)
+	podIn := func(name, zone string) *corev1.Pod {
+		pod := barePod(name, "1500m", "256Mi")
+		pod.Spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: zone}
+		return pod
+	}
+	w.create(unconsolidatedPool("general", ofType("small")), podIn("a1", "zone-a"), podIn("a2", "zone-a"), podIn("b", "zone-b"))
+	c := w.start()
+	w.awaitPods(3)
+	w.awaitClaims(3)
+	for _, node := range w.nodes(client.MatchingLabels{corev1.LabelTopologyZone: "zone-a"}) {
+		w.editInstance(node.Name, func(spec *joinerv1.SimInstanceSpec) {
+			spec.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
+		})
+	}
+	w.awaitEvent("ZonalShiftActive", "all its nodes have stopped answering")
+	w.create(barePod("free", "1500m", "256Mi"))
+	w.awaitPods(1, app("free"))
+	w.awaitClaims(4)
+	w.must(expect(len(w.claims(client.MatchingLabels{corev1.LabelTopologyZone: "zone-a"})) == 2, "the silent zone got a node"))
+
+	// Elsewhere, the second timeout would start a backoff.
+	w.editCloud(func(spec *joinerv1.SimNodeClassSpec) { spec.BootTime = "1h" })
+	c.restart("--registration-timeout=2s")
+	w.create(podIn("pinned", "zone-a"))
+	w.awaitEvent("RegistrationTimeout", "zone zone-a is impaired")
+	w.until("three launches have timed out", func() bool { return len(w.events("RegistrationTimeout")) >= 3 })
+	w.must(expect(len(w.events("LaunchesFailing")) == 0, "the NodePool has backed off"))
 }

@@ -35,6 +35,7 @@ import (
 	"github.com/joiner-autoscaler/joiner/internal/rollout/revisionclient"
 	"github.com/joiner-autoscaler/joiner/internal/state"
 	"github.com/joiner-autoscaler/joiner/internal/state/extensions"
+	"github.com/joiner-autoscaler/joiner/internal/state/observer"
 )
 
 // overduePoll is how often a NodeClaim is looked at that has run out of time, but cannot be deleted yet.
@@ -48,6 +49,7 @@ type Controller struct {
 	Holds      *holdclient.Client
 	Extensions *extensions.Registry
 	TeamIndex  *teamindex.Writer
+	Observer   *observer.Observer
 	Backoff    *nodeclaim.Backoff
 	Launches   *nodeclaim.Launches
 	Clock      clock.Clock
@@ -178,7 +180,7 @@ func (c *Controller) join(ctx context.Context, claim *karpv1.NodeClaim) (recheck
 	timeout += kube.ExtraBootTime(claim)
 	message := fmt.Sprintf("an instance did not join within %s; check its image, user data, network and permissions", timeout)
 	failure := nodeclaim.Failure{Reason: karpv1.ReasonRegistrationFailed, Message: message}
-	return 0, c.deleteFailed(ctx, claim, "registration_timeout", "RegistrationTimeout", failure)
+	return 0, c.deleteTimedOut(ctx, claim, "registration_timeout", "RegistrationTimeout", failure)
 }
 
 // deleteIfUnused deletes a NodeClaim whose Node is overdue to initialize, unless that would stop a workload.
@@ -200,7 +202,7 @@ func (c *Controller) deleteIfUnused(ctx context.Context, claim *karpv1.NodeClaim
 		}
 	}
 	failure := nodeclaim.Failure{Reason: "InitializationFailed", Message: problem + "; fix that, or raise --registration-timeout"}
-	return c.deleteFailed(ctx, claim, "initialization_timeout", "InitializationTimeout", failure)
+	return c.deleteTimedOut(ctx, claim, "initialization_timeout", "InitializationTimeout", failure)
 }
 
 func (c *Controller) reportProgress(ctx context.Context, before, claim *karpv1.NodeClaim) {
@@ -218,6 +220,20 @@ func (c *Controller) reportProgress(ctx context.Context, before, claim *karpv1.N
 		}
 		log.FromContext(ctx).Info("initialized NodeClaim", "node", claim.Status.NodeName)
 	}
+}
+
+// deleteTimedOut is deleteFailed for a NodeClaim that has used up a timeout.
+func (c *Controller) deleteTimedOut(
+	ctx context.Context, claim *karpv1.NodeClaim, metricReason, eventReason string, failure nodeclaim.Failure,
+) error {
+	var pool karpv1.NodePool
+	if c.Client.Get(ctx, client.ObjectKey{Name: claim.Labels[karpv1.LabelNodePool]}, &pool) == nil {
+		zone := claim.Labels[corev1.LabelTopologyZone]
+		if cause := c.Observer.PoolOfferings(ctx, &pool).ImpairedZones[zone]; cause != "" {
+			failure.InImpairedZone, failure.Message = true, fmt.Sprintf("zone %s is impaired (%s), and %s", zone, cause, failure.Message)
+		}
+	}
+	return c.deleteFailed(ctx, claim, metricReason, eventReason, failure)
 }
 
 // deleteFailed deletes a NodeClaim that will not become a node, so that its pods are planned again.

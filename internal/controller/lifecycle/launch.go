@@ -70,7 +70,7 @@ func (c *Controller) launch(ctx context.Context, claim *karpv1.NodeClaim) error 
 	case c.bootTime(claim) >= c.LaunchTimeout && last != nil && last.Reason != joinerv1.ReasonLaunching:
 		message := fmt.Sprintf("a launch still failed after %s: %v", c.LaunchTimeout, err)
 		failure := nodeclaim.Failure{Reason: karpv1.ReasonLaunchFailed, Message: message}
-		return c.deleteFailed(ctx, claim, "launch_timeout", "LaunchTimeout", failure)
+		return c.deleteTimedOut(ctx, claim, "launch_timeout", "LaunchTimeout", failure)
 	default:
 		return c.reportLaunchError(ctx, claim, karpv1.ReasonLaunchFailed, err)
 	}
@@ -104,7 +104,7 @@ func (c *Controller) awaitInstance(ctx context.Context, claim *karpv1.NodeClaim,
 	if timeout := c.RegistrationTimeout; c.bootTime(claim) >= timeout && !c.Revisions.IsUnderTest(ctx, claim) {
 		message := fmt.Sprintf("a launch was not over after %s: %v", timeout, progress)
 		failure := nodeclaim.Failure{Reason: karpv1.ReasonLaunchFailed, Message: message}
-		return c.deleteFailed(ctx, claim, "launch_timeout", "LaunchTimeout", failure)
+		return c.deleteTimedOut(ctx, claim, "launch_timeout", "LaunchTimeout", failure)
 	}
 	err := c.editStatus(ctx, claim, func(conditions karpv1.ConditionEditor) {
 		conditions.SetUnknown(karpv1.ConditionLaunched, joinerv1.ReasonLaunching, progress.Error())
