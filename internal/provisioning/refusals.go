@@ -18,6 +18,8 @@ const (
 	refusalWait = 6 * time.Minute
 	// maxRefusals is how often one pod gets a new node because it was refused.
 	maxRefusals = 2
+	// skipTime is how long a pod is then left out of plans, so that it keeps no node from being removed.
+	skipTime = time.Hour
 )
 
 // Refusals follows the pods that kube-scheduler does not bind although plans put them on a node that is ready.
@@ -33,6 +35,8 @@ type refusal struct {
 	count int
 	// tried is the latest creation time of the nodes that kube-scheduler is known to refuse.
 	tried time.Time
+	// skipUntil is when plans have the pod again.
+	skipUntil time.Time
 }
 
 // Refused is a pod that kube-scheduler keeps refusing, and what is done about it.
@@ -41,7 +45,19 @@ type Refused struct {
 	Message string
 }
 
+// Skip returns the objects without the pending pods that new nodes have not helped.
+func (r *Refusals) Skip(objects *snapshot.Objects, now time.Time) *snapshot.Objects {
+	isSkipped := func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" && now.Before(r.pods[pod.UID].skipUntil) }
+	if len(r.pods) == 0 || !slices.ContainsFunc(objects.Pods, isSkipped) {
+		return objects
+	}
+	rest := *objects
+	rest.Pods = slices.DeleteFunc(slices.Clone(objects.Pods), isSkipped)
+	return &rest
+}
+
 // Exclude keeps the classes of refused pods off the nodes that kube-scheduler has had time to try.
+// It spares a class that also has pods of a node that is leaving, as those have not been refused.
 func (r *Refusals) Exclude(snap *snapshot.Snapshot) {
 	if len(r.pods) == 0 {
 		return
@@ -52,7 +68,7 @@ func (r *Refusals) Exclude(snap *snapshot.Snapshot) {
 		for _, pod := range pods {
 			tried = later(tried, r.pods[pod.UID].tried)
 		}
-		if tried.IsZero() {
+		if tried.IsZero() || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }) {
 			continue
 		}
 		if selectors[tried] == nil {
@@ -88,6 +104,11 @@ func (r *Refusals) Observe(snap *snapshot.Snapshot, d *Decision, now time.Time) 
 	}
 	known := r.pods
 	r.pods = map[types.UID]refusal{}
+	for uid, state := range known {
+		if now.Before(state.skipUntil) {
+			r.pods[uid] = state
+		}
+	}
 	for class, pods := range snap.PendingPods {
 		rules := &snap.Classes[class].Topology
 		awaitsOthers := nodesAreComing && len(rules.Affinity)+len(rules.Spread) > 0
@@ -99,7 +120,7 @@ func (r *Refusals) Observe(snap *snapshot.Snapshot, d *Decision, now time.Time) 
 			case state.node != node.Name:
 				state.node, state.since = node.Name, now
 			case now.Sub(state.since) >= refusalWait<<min(state.count, 1):
-				refused = append(refused, Refused{pod, state.giveUpOn(node)})
+				refused = append(refused, Refused{pod, state.giveUpOn(node, now)})
 			}
 			if state.node != "" || state.count > 0 {
 				r.pods[pod.UID] = state
@@ -115,11 +136,12 @@ func isRefusedAlone(pod *corev1.Pod) bool {
 }
 
 // giveUpOn counts a refusal unless the pod has had all its new nodes, and describes it.
-func (s *refusal) giveUpOn(node *corev1.Node) string {
+func (s *refusal) giveUpOn(node *corev1.Node, now time.Time) string {
 	const advice = "The pod's PodScheduled condition gives kube-scheduler's reason"
 	if s.count == maxRefusals {
+		s.node, s.tried, s.skipUntil = "", time.Time{}, now.Add(skipTime)
 		return fmt.Sprintf("kube-scheduler does not bind the pod to node %s, where it seems to fit. It was planned on a new node %d times, "+
-			"and gets no further one. %s", node.Name, maxRefusals, advice)
+			"and gets no further one. Plans leave it out for an hour. %s", node.Name, maxRefusals, advice)
 	}
 	s.node, s.count, s.tried = "", s.count+1, later(s.since, node.CreationTimestamp.Time)
 	return fmt.Sprintf("kube-scheduler does not bind the pod to node %s, where it seems to fit, so it is planned on a new node. %s", node.Name, advice)

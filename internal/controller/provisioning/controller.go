@@ -53,7 +53,7 @@ func (c *Controller) pass(ctx context.Context) error {
 		return nil
 	}
 	started := c.Clock.Now()
-	view := c.Observer.Build(ctx, objects, false)
+	view := c.Observer.Build(ctx, c.refusals.Skip(objects, started), false)
 	if !slices.Equal(view.Warnings, c.warnings) && len(view.Warnings) > 0 {
 		log.FromContext(ctx).Info("some objects are ignored", "warnings", view.Warnings)
 	}
