@@ -296,4 +296,6 @@ type Spread struct {
 	IgnoreSelector bool
 	// HonorTaints leaves out nodes that the class does not tolerate (nodeTaintsPolicy: Honor).
 	HonorTaints bool
+	// IsDefault says that it is kube-scheduler's, and not in the pod. Plans do not depend on it.
+	IsDefault bool
 }

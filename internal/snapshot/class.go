@@ -79,6 +79,9 @@ func (r *podReader) class(g *group) planner.Class {
 	class.Topology = planner.Topology{
 		Affinity: r.affinity(pod), AntiAffinity: r.antiAffinity(pod), Spread: spreads(pod, corev1.DoNotSchedule),
 	}
+	for i := range class.Topology.Spread {
+		class.Topology.Spread[i].IsDefault = g.defaulted
+	}
 	if g.role == movable {
 		class.Refused = cmp.Or(fault, g.volumes.refused)
 		class.Volumes = g.volumes.where

@@ -39,6 +39,8 @@ type traits struct {
 	features []string
 	// replica says that kube-scheduler spreads the pods by default, and hasBudget that a PodDisruptionBudget selects them.
 	replica, hasBudget bool
+	// defaulted says that the pod's topology spread constraints are kube-scheduler's.
+	defaulted bool
 }
 
 // group is pods with one fingerprint, on their way to being a class.
@@ -118,7 +120,9 @@ func (g *group) addMissing(count int) {
 
 func (g *grouper) add(t traits) *group {
 	if t.role == movable {
-		t.pod, t.features = g.defaultSpread.apply(t.pod, t.workload), g.featuresOf(t.pod)
+		own := t.pod
+		t.pod, t.features = g.defaultSpread.apply(own, t.workload), g.featuresOf(own)
+		t.defaulted = t.pod != own
 	}
 	t.replica = t.role == movable && t.pod.DeletionTimestamp == nil && isReplicated(t.workload, t.pod)
 	t.hasBudget = t.replica && len(g.pdbs.Covering(t.pod)) > 0
@@ -154,7 +158,8 @@ func (f *fingerprint) take(t traits, r *podReader) {
 	f.bytes = f.bytes[:0]
 	f.text(t.workload.Namespace, t.workload.Name, t.workload.Kind)
 	f.number(int64(t.role))
-	f.text(strconv.FormatBool(pod.DeletionTimestamp != nil), strconv.FormatBool(t.replica), strconv.FormatBool(t.hasBudget))
+	f.text(strconv.FormatBool(pod.DeletionTimestamp != nil), strconv.FormatBool(t.replica), strconv.FormatBool(t.hasBudget),
+		strconv.FormatBool(t.defaulted))
 	f.number(int64(r.admission.priority(spec)))
 	if len(r.selectedKeys) > 0 {
 		f.labels(pod.Labels, r.selectedKeys)

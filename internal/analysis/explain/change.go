@@ -133,7 +133,11 @@ func podEdits(class *planner.Class, taints []corev1.Taint) []edit {
 		}).bindsRunning = true
 	}
 	for _, spread := range class.Topology.Spread {
-		add(DropSpread, spread.Key, "remove the topology spread by "+spread.Key, 1.5, func(c *planner.Class) {
+		advice := "remove the topology spread by " + spread.Key
+		if spread.IsDefault {
+			advice = "give it a topology spread constraint of its own, in place of kube-scheduler's default by " + spread.Key + " (--scheduler-config)"
+		}
+		add(DropSpread, spread.Key, advice, 1.5, func(c *planner.Class) {
 			c.Topology.Spread = without(c.Topology.Spread, func(other planner.Spread) bool { return other.Key == spread.Key })
 		})
 	}
