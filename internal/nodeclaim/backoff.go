@@ -127,7 +127,8 @@ func (b *Backoff) EndedEarly(pool string, failure Failure) {
 // DriftedEarly records a node that drifted soon after its launch. That holds up only the replacement of drifted nodes.
 func (b *Backoff) DriftedEarly(pool string, failure Failure) {
 	b.edit(pool, func(r *record) {
-		r.earlyDrifts.add(failure, r.initialized, b.clock.Now(), earlyDriftWaits)
+		// Creation times are in whole seconds. A replacement from the second of the last round was created before it.
+		r.earlyDrifts.add(failure, since(slices.Clone(r.initialized), r.earlyDrifts.at), b.clock.Now(), earlyDriftWaits)
 	})
 }
 

@@ -123,3 +123,18 @@ func TestHealthJudgesTheLastFourOutcomes(t *testing.T) {
 		}
 	}
 }
+
+func TestReplacementsThatAreReadyWithinASecondStillCountAsRounds(t *testing.T) {
+	clock := clocktest.NewFakeClock(time.Unix(1e9, 0))
+	b := NewBackoff(clock)
+	for range freeEarlyEnds + 1 {
+		drifted := clock.Now()
+		b.Initialized("general", drifted)
+		clock.Step(time.Second / 2)
+		b.DriftedEarly("general", Failure{Created: drifted, Message: "they drift"})
+		clock.Step(5*time.Second + time.Second/2)
+	}
+	if b.DriftProblem("general") == "" {
+		t.Error("three generations have drifted, and nothing waits")
+	}
+}
