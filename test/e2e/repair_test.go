@@ -30,7 +30,9 @@ func TestRepairWaitsForItsBudgetAndItsReplacement(t *testing.T) {
 	var old karpv1.NodeClaim
 	w.until("the NodeClaim is deleted, and its drain has a deadline", func() bool {
 		claims := w.claims()
-		at := slices.IndexFunc(claims, func(claim karpv1.NodeClaim) bool { return claim.Annotations[karpv1.AnnotationTerminationTimestamp] != "" })
+		at := slices.IndexFunc(claims, func(claim karpv1.NodeClaim) bool {
+			return claim.Annotations[karpv1.AnnotationTerminationTimestamp] != ""
+		})
 		if at >= 0 {
 			old = claims[at]
 		}
