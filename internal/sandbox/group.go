@@ -6,8 +6,9 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"strings"
 	"sync"
+
+	"github.com/joiner-autoscaler/joiner/internal/sandbox/machine"
 )
 
 // watchdogScript waits for its input to end, which happens however the parent
@@ -140,10 +141,7 @@ func (p *Process) Log() string {
 }
 
 // Tail returns the last lines of its output.
-func (p *Process) Tail(lines int) string {
-	all := strings.Split(strings.TrimSpace(p.Log()), "\n")
-	return strings.Join(all[max(0, len(all)-lines):], "\n")
-}
+func (p *Process) Tail(lines int) string { return machine.Tail(p.Log(), lines) }
 
 // Failure waits for it to exit, and returns an error with its last output.
 func (p *Process) Failure() error {

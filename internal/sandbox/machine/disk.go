@@ -57,7 +57,7 @@ func newDisk(instance *joinerv1.SimInstance, providerID string, address netip.Ad
 		size: max(spec.Capacity.StorageEphemeral().Value(), 1<<30),
 		files: map[string]string{
 			initPath:                      initScript,
-			"/etc/containerd/config.toml": containerdConfig,
+			"/etc/containerd/config.toml": fmt.Sprintf(containerdConfig, BusyboxImage),
 			"/etc/kubernetes/kubelet":     string(kubelet),
 			"/etc/kubernetes/kubeconfig":  string(kubeconfig),
 			"/etc/os-release":             fmt.Sprintf("PRETTY_NAME=%q\n", spec.Image),

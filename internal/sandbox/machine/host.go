@@ -113,16 +113,17 @@ func (h *Host) boot(instance *joinerv1.SimInstance, providerID string) (*machine
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		if h.machines[instance.Name] == m {
-			_ = h.fail(fmt.Errorf("the kubelet of %s ended; its last output:\n%s", instance.Name, lastLines(log.Name())))
+			output, _ := os.ReadFile(log.Name()) // The log is only an aid.
+			_ = h.fail(fmt.Errorf("the kubelet of %s ended; its last output:\n%s", instance.Name, Tail(string(output), 15)))
 		}
 	}()
 	return m, nil
 }
 
-func lastLines(path string) string {
-	text, _ := os.ReadFile(path) // The log is only an aid.
-	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
-	return strings.Join(lines[max(0, len(lines)-15):], "\n")
+// Tail returns the last lines of a log.
+func Tail(log string, lines int) string {
+	all := strings.Split(strings.TrimSpace(log), "\n")
+	return strings.Join(all[max(0, len(all)-lines):], "\n")
 }
 
 func (h *Host) fail(err error) error {
